@@ -1,0 +1,36 @@
+"""Tells whether a compiled BPF object will load, and read the right data, on a given kernel."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from corereloc.api.inputs import open_kernel, open_object, open_objects
+    from corereloc.api.resolve import resolve
+    from corereloc.errors import CannotAskError, CorerelocError, InputError
+    from corereloc.model.setup import Setup
+
+__all__ = [
+    "CannotAskError",
+    "CorerelocError",
+    "InputError",
+    "Setup",
+    "open_kernel",
+    "open_object",
+    "open_objects",
+    "resolve",
+]
+
+_HOMES = {
+    **dict.fromkeys(("CannotAskError", "CorerelocError", "InputError"), "errors"),
+    **dict.fromkeys(("open_kernel", "open_object", "open_objects"), "api.inputs"),
+    "Setup": "model.setup",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # A stage is imported only when it is used, since imports are most of a short run.
+    if name not in __all__:
+        raise AttributeError(f"module 'corereloc' has no attribute {name!r}")
+    return getattr(import_module(f"corereloc.{_HOMES.get(name, f'api.{name}')}"), name)

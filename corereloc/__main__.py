@@ -1,0 +1,3 @@
+from corereloc.cli import run
+
+run()

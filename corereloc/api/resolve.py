@@ -1,0 +1,72 @@
+"""`corereloc.resolve`: what will libbpf patch, and why?"""
+
+from corereloc.api.inputs import (
+    KernelSource,
+    ObjectSource,
+    open_kernel,
+    open_object,
+    require_programs,
+)
+from corereloc.model.resolve import ERROR, ResolveReport, UnpatchableError
+from corereloc.model.setup import Setup
+from corereloc.obj.object import BpfObject
+from corereloc.obj.records import records_of
+from corereloc.relo.describe import describe, object_warnings
+from corereloc.relo.resolver import Group, Resolution, Resolver
+
+
+def resolve(
+    obj: ObjectSource, kernel: KernelSource | None = None, *, setup: Setup | None = None
+) -> ResolveReport:
+    """Resolve an object's CO-RE relocations against a kernel, by default the running one."""
+    opened = open_object(obj)
+    target = open_kernel(kernel)
+    require_programs([opened], setup or Setup())
+    resolution, groups = resolve_selected(opened, Resolver(target), setup or Setup())
+
+    def pieces() -> list[bytes | memoryview]:
+        errors = sum(len(g.sites) for g in resolution.groups if g.answer.status == ERROR)
+        if errors:
+            cause = f"is not patched, because of errors in {errors} of its relocations"
+            raise UnpatchableError(opened.label, cause)
+        return opened.with_code(resolution.code)
+
+    return ResolveReport(
+        opened.label,
+        target.label,
+        describe(opened, groups),
+        records_of(opened).order,
+        object_warnings(opened),
+        pieces,
+    )
+
+
+def resolve_selected(
+    obj: BpfObject, resolver: Resolver, setup: Setup
+) -> tuple[Resolution, list[Group]]:
+    """Return the whole resolution, and the part of it that concerns the chosen programs."""
+    setup = setup.for_object(obj.label)
+    if not (setup.programs or setup.skip):
+        resolution = resolver.resolve(obj)
+        return resolution, resolution.groups
+    from corereloc.obj.references import reachable
+
+    loaded = {
+        program.name for program in obj.programs if setup.loads(program.name, program.autoload)
+    }
+    resolution = resolver.resolve(obj, loaded)
+    roots = [f for f in obj.functions if setup.selects(f.name) and (f.is_program or setup.programs)]
+    chosen = set(reachable(obj, roots))
+    groups = []
+    for group in resolution.groups:
+        # libbpf relocates all of .text, so an error there counts even if nothing calls it.
+        is_fatal = group.answer.status == ERROR
+        sites = [
+            site
+            for site in group.sites
+            if (function := obj.function_of(site)) in chosen
+            or (is_fatal and not function.is_program)
+        ]
+        if sites:
+            groups.append(group._replace(sites=sites))
+    return resolution, groups

@@ -1,0 +1,1 @@
+"""The BPF Type Format: bytes in, types out. Nothing here opens a file."""

@@ -1,0 +1,372 @@
+"""A lazy reader: types refer to each other by id, and each is decoded when first used."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
+
+from corereloc import limits
+from corereloc.btf import format as fmt
+from corereloc.btf import index
+from corereloc.errors import InputError, damaged
+from corereloc.files import Buffer
+
+# Returns the named index table, from a cache or by calling the function that builds it.
+Remember = Callable[[str, Callable[[], bytes]], bytes]
+
+# Tells tables apart for good, which id() would not.
+_SERIALS = count()
+_LONG_WORDS = (["long"], ["int", "long"], ["long", "unsigned"], ["int", "long", "unsigned"])
+
+
+class Member(NamedTuple):
+    parent: "Type"
+    position: int
+    name: str
+    type: "Type"
+    offset_bits: int
+    # Zero unless the member is a bitfield.
+    width_bits: int
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: "Type"
+
+
+class Placement(NamedTuple):
+    """A variable's place in a DATASEC."""
+
+    variable: "Type"
+    offset: int
+    size: int
+
+
+class Type:
+    """One record of a BTF. Two handles on one record are the same object."""
+
+    __slots__ = ("_names", "at", "btf", "flag", "id", "kind", "name", "size_or_id", "vlen")
+
+    def __init__(self, btf: "Btf", id: int, at: int, name: str, info: int, size_or_id: int) -> None:
+        self.btf = btf
+        self.id = id
+        self.at = at
+        self.name = name
+        self.kind = info >> 24 & fmt.KIND_MASK
+        self.flag = info >> 31 == 1
+        self.vlen = info & fmt.VLEN_MASK
+        self.size_or_id = size_or_id
+        self._names: list[str] | None = None
+
+    def __repr__(self) -> str:
+        return f"<type {self.id} of kind {self.kind} {self.name!r}>"
+
+    def tail(self, word: int) -> int:
+        return self.btf.words[self.at + fmt.HEAD_WORDS + word]
+
+    @property
+    def referent(self) -> "Type":
+        """What a pointer, alias, variable, function or tag refers to; a prototype's result."""
+        return self.btf[self.size_or_id]
+
+    @property
+    def bare(self) -> "Type":
+        """The type with its typedefs and qualifiers removed."""
+        found, depth = self, 0
+        while found.kind in fmt.ALIASES:
+            found, depth = found.btf[found.size_or_id], depth + 1
+            if depth > 2 * limits.TYPE_DEPTH:
+                raise self.endless()
+        return found
+
+    def endless(self) -> InputError:
+        return damaged(self.btf.label, "BTF", f"type {self.id} nests without end")
+
+    @property
+    def size(self) -> int | None:
+        """The size in bytes, or None for a type that has none, such as void or a function."""
+        found, copies = self, 1
+        for _ in range(limits.TYPE_DEPTH):
+            if found.kind in fmt.SIZED or found.kind == fmt.PTR:
+                size = copies * (
+                    self.btf.pointer_size if found.kind == fmt.PTR else found.size_or_id
+                )
+                return size if size >> 32 == 0 else None
+            if found.kind == fmt.ARRAY:
+                found, copies = found.element, copies * found.length
+            elif found.kind in fmt.ALIASES or found.kind in (fmt.VAR, fmt.DECL_TAG):
+                found = found.referent
+            else:
+                break
+        return None
+
+    @property
+    def encoding(self) -> int:
+        return self.tail(0) >> 24 & 15
+
+    @property
+    def int_offset_bits(self) -> int:
+        return self.tail(0) >> 16 & 255
+
+    @property
+    def is_signed(self) -> bool:
+        if self.kind == fmt.INT:
+            return bool(self.encoding & fmt.INT_SIGNED)
+        return self.kind in fmt.ENUMS and self.flag
+
+    @property
+    def linkage(self) -> int:
+        return self.vlen if self.kind == fmt.FUNC else self.tail(0)
+
+    @property
+    def element(self) -> "Type":
+        return self.btf[self.tail(0)]
+
+    @property
+    def length(self) -> int:
+        return self.tail(2)
+
+    def unwrap_arrays(self) -> tuple["Type", tuple[int, ...]]:
+        """Return the bare innermost element, and the length of each array around it."""
+        found = self.bare
+        lengths: tuple[int, ...] = ()
+        while found.kind == fmt.ARRAY:
+            found, lengths = found.element.bare, (*lengths, found.length)
+            if len(lengths) > limits.TYPE_DEPTH:
+                raise self.endless()
+        return found, lengths
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the members, enumerators or parameters."""
+        if self._names is None:
+            step = fmt.SHAPES[self.kind][1]
+            start = self.at + fmt.HEAD_WORDS
+            offsets = self.btf.words[start : start + step * self.vlen : step]
+            self._names = self.btf.names_at(offsets.tolist())
+        return self._names
+
+    def member(self, position: int) -> Member:
+        at = self.at + fmt.HEAD_WORDS + 3 * position
+        type_id, offset = self.btf.words[at + 1], self.btf.words[at + 2]
+        offset_bits, width_bits = (offset & 0xFFFFFF, offset >> 24) if self.flag else (offset, 0)
+        name = self.names[position]
+        return Member(self, position, name, self.btf[type_id], offset_bits, width_bits)
+
+    @property
+    def members(self) -> list[Member]:
+        return [self.member(position) for position in range(self.vlen)]
+
+    def find_member(self, name: str) -> tuple[Member, ...] | None:
+        """Return the anonymous members that lead to a member, and then the member itself."""
+        return self._find_member(name, set(), 0)
+
+    def _find_member(self, name: str, seen: set["Type"], depth: int) -> tuple[Member, ...] | None:
+        if depth > limits.ACCESS_STEPS:
+            raise self.endless()
+        names = self.names
+        position = names.index(name) if name in names else len(names)
+        for anonymous in self.anonymous_positions(position):
+            holder = self.member(anonymous)
+            inner = holder.type.bare
+            if inner.kind in fmt.COMPOSITES and inner not in seen:
+                seen.add(inner)
+                if path := inner._find_member(name, seen, depth + 1):
+                    return (holder, *path)
+        return (self.member(position),) if position < len(names) else None
+
+    def anonymous_positions(self, stop: int) -> Iterator[int]:
+        at = -1
+        for _ in range(self.names[:stop].count("")):
+            at = self.names.index("", at + 1)
+            yield at
+
+    def fields(self) -> Iterator[tuple[Member, int]]:
+        """Yield each named member, through anonymous ones, with its bit offset in this type."""
+        pending = [(member, 0) for member in reversed(self.members)]
+        seen = {self}
+        while pending:
+            member, base = pending.pop()
+            if member.name:
+                yield member, base + member.offset_bits
+            elif (inner := member.type.bare).kind in fmt.COMPOSITES and inner not in seen:
+                seen.add(inner)
+                pending += [(m, base + member.offset_bits) for m in reversed(inner.members)]
+
+    def raw_enum_value(self, position: int) -> int:
+        """Return an enumerator as libbpf does: 64 bits, sign-extended even if unsigned."""
+        if self.kind == fmt.ENUM64:
+            return self.tail(3 * position + 1) | self.tail(3 * position + 2) << 32
+        value = self.tail(2 * position + 1)
+        return value | 0xFFFFFFFF00000000 if value >> 31 else value
+
+    @property
+    def enumerators(self) -> dict[str, int]:
+        """The enumerators with the values that C gives them."""
+        bits = 64 if self.kind == fmt.ENUM64 else 32
+        values = [self.raw_enum_value(at) & ((1 << bits) - 1) for at in range(self.vlen)]
+        if self.flag:
+            values = [value - (value >> (bits - 1) << bits) for value in values]
+        return dict(zip(self.names, values, strict=True))
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        names = self.names
+        return [Parameter(name, self.btf[self.tail(2 * at + 1)]) for at, name in enumerate(names)]
+
+    @property
+    def placements(self) -> list[Placement]:
+        return [
+            Placement(self.btf[self.tail(at)], self.tail(at + 1), self.tail(at + 2))
+            for at in range(0, 3 * self.vlen, 3)
+        ]
+
+
+class Btf:
+    """A table of types. With a `base` it is a module's: its ids and strings continue the base's."""
+
+    def __init__(
+        self,
+        data: Buffer,
+        label: str,
+        *,
+        base: "Btf | None" = None,
+        module: str | None = None,
+        pointer_size: int | None = None,
+        remember: Remember = lambda _name, build: build(),
+    ) -> None:
+        self.serial = next(_SERIALS)
+        self.data = data
+        self.label = label
+        self.base = base
+        self.module = module
+        self.header = fmt.read_header(data, label)
+        self.byte_order = self.header.byte_order
+        self._stated_pointer_size = pointer_size
+        self._remember = remember
+        self._name_tables: dict[str, memoryview[int]] = {}
+        self._check_strings()
+        self.first_id: int = base.end_id if base else 1
+        self._first_string: int = base.strings_end if base else 0
+        self.strings_end: int = (
+            self._first_string + self.header.strings.stop - self.header.strings.start
+        )
+        self.shapes: fmt.Shapes = fmt.read_layout(
+            data[self.header.layout], base.shapes if base else fmt.SHAPES
+        )
+        self.words = fmt.as_words(memoryview(data)[self.header.types], self.byte_order)
+        self.positions, self.kinds = index.open_positions(
+            remember("positions", lambda: index.build_positions(self.words, self.shapes, label))
+        )
+        self.end_id: int = self.first_id + len(self.positions)
+        self._types: dict[int, Type] = {} if base else {0: Type(self, 0, 0, "", 0, 0)}
+
+    def _check_strings(self) -> None:
+        start, stop = self.header.strings.start, self.header.strings.stop
+        if self.base and self.base.byte_order != self.byte_order:
+            raise damaged(self.label, "BTF", "its byte order is not its kernel's")
+        if start == stop and self.base:
+            return
+        if start == stop or self.data[stop - 1]:
+            raise damaged(self.label, "BTF", "its string table has no end")
+        if self.data[start] and not self.base:
+            raise InputError(
+                self.label,
+                "holds a module's BTF, which means nothing without its kernel's",
+                "name the kernel, and add this file with --module",
+            )
+
+    def __getitem__(self, id: int) -> Type:
+        if found := self._types.get(id):
+            return found
+        if self.base and id < self.first_id:
+            return self.base[id]
+        if id >= self.end_id:
+            raise damaged(self.label, "BTF", f"it refers to type {id}, past its last")
+        words, at = self.words, self.positions[id - self.first_id]
+        name = self.names_at([words[at]])[0]
+        found = self._types[id] = Type(self, id, at, name, words[at + 1], words[at + 2])
+        return found
+
+    def __iter__(self) -> Iterator[Type]:
+        return (self[id] for id in range(self.first_id, self.end_id))
+
+    def of_kind(self, kind: int) -> Iterator[Type]:
+        """Yield this table's own types of a kind, in id order."""
+        at = -1
+        while (at := self.kinds.find(kind, at + 1)) >= 0:
+            yield self[self.first_id + at]
+
+    def _raw_strings(self, offsets: list[int]) -> list[bytes]:
+        if self.base and min(offsets, default=self._first_string) < self._first_string:
+            return [
+                (self if offset >= self._first_string else self.base)._raw_strings([offset])[0]
+                for offset in offsets
+            ]
+        if max(offsets, default=0) >= self.strings_end and offsets:
+            raise damaged(self.label, "BTF", "a name lies outside its string table")
+        data, shift = self.data, self.header.strings.start - self._first_string
+        find, longest = data.find, limits.NAME_BYTES
+        return [
+            data[at : end if (end := find(b"\0", at, at + longest)) >= 0 else at + longest]
+            for offset in offsets
+            for at in (offset + shift,)
+        ]
+
+    def _checked_names(self, offsets: list[int]) -> tuple[list[bytes], str]:
+        """Read names, refusing any that no compiler writes, lest damage pass for absence."""
+        names = self._raw_strings(offsets)
+        joined = b"\0".join(names).decode(errors="backslashreplace")
+        if names.count(b"") != offsets.count(0) or not joined.replace("\0", "").isprintable():
+            raise damaged(self.label, "BTF", "a name is blank or holds control characters")
+        return names, joined
+
+    def names_at(self, offsets: list[int]) -> list[str]:
+        return self._checked_names(offsets)[1].split("\0") if offsets else []
+
+    def text(self, offset: int) -> str:
+        """Return any string, such as a line of source."""
+        return self._raw_strings([offset])[0].decode(errors="backslashreplace")
+
+    def has_string(self, text: str) -> bool:
+        strings = self.header.strings
+        return self.data.find(b"\0%s\0" % text.encode(), strings.start, strings.stop) >= 0
+
+    def names_of(self, kinds: frozenset[int]) -> tuple[list[int], list[bytes]]:
+        """Return the record numbers and raw names of this table's own named types of some kinds."""
+        words, positions = self.words, self.positions
+        numbers = [n for n in index.select(self.kinds, kinds) if words[positions[n]]]
+        return numbers, self._checked_names([words[positions[n]] for n in numbers])[0]
+
+    def flavors(self, kind: int, name: str) -> tuple[Type, ...]:
+        """Return this table's own types of a kind that share an essential name, in id order."""
+        is_type = kind in index.TYPE_KINDS
+        part = "types" if is_type else "symbols"
+        if part not in self._name_tables:
+            kinds = index.TYPE_KINDS if is_type else index.SYMBOL_KINDS
+            table = self._remember(part, lambda: index.build_names(*self.names_of(kinds)))
+            self._name_tables[part] = memoryview(table).cast("Q")
+        kind, wanted = fmt.comparable(kind), fmt.essential(name)
+        found = [
+            self[self.first_id + number]
+            for number in index.look_up(self._name_tables[part], name)
+            if fmt.comparable(self.kinds[number]) == kind
+        ]
+        return tuple(type for type in found if fmt.essential(type.name) == wanted)
+
+    def find(self, kind: int, name: str) -> Type | None:
+        """Return the first type of exactly this name, looking in the base first."""
+        if self.base and (found := self.base.find(kind, name)):
+            return found
+        return next((type for type in self.flavors(kind, name) if type.name == name), None)
+
+    @cached_property
+    def pointer_size(self) -> int:
+        if self._stated_pointer_size:
+            return self._stated_pointer_size
+        if self.base:
+            return self.base.pointer_size
+        for integer in self.of_kind(fmt.INT):
+            if integer.size_or_id in (4, 8) and sorted(integer.name.split(" ")) in _LONG_WORDS:
+                return integer.size_or_id
+        return 8

@@ -1,0 +1,75 @@
+"""What the commands share: options into inputs, and results onto standard output."""
+
+import argparse
+import contextlib
+import io
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from corereloc import settings
+from corereloc.api.inputs import open_kernel
+from corereloc.errors import InputError
+from corereloc.kernel.target import Kernel
+from corereloc.model.setup import Setup
+
+if TYPE_CHECKING:
+    from corereloc.report.page import Page
+
+
+def project_settings(options: argparse.Namespace) -> settings.Settings:
+    """Return `corereloc.toml` with the command line on top of it."""
+    stored = settings.load(options.config or settings.find("."))
+    typed = Setup(
+        getattr(options, "program", ()),
+        getattr(options, "skip", ()),
+        dict(getattr(options, "set", ())),
+        dict(getattr(options, "attach", ())),
+        getattr(options, "ignore", ()),
+    )
+    # What was typed comes last again, so that it also wins over an object's own table.
+    setup = stored.setup.overlaid(typed)
+    if setup.objects:
+        setup = setup._replace(objects=(*setup.objects, ("*", typed)))
+    return stored._replace(setup=setup, catalogues=(*stored.catalogues, *options.catalogue))
+
+
+def kernel_from(
+    options: argparse.Namespace, name: str | None, project: settings.Settings
+) -> Kernel:
+    return open_kernel(
+        name,
+        kconfig=options.kconfig,
+        symbols=options.symbols,
+        modules=options.module,
+        external_btf=options.external_btf,
+        catalogues=project.catalogues,
+    )
+
+
+@contextlib.contextmanager
+def standard_output() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError("standard output", f"cannot write it: {error.strerror}") from None
+
+
+def emit(text: str) -> None:
+    with standard_output():
+        sys.stdout.write(text)
+
+
+@contextlib.contextmanager
+def terminal_page() -> Iterator["Page"]:
+    from corereloc.report.page import Page
+
+    page = Page.on(sys.stdout)
+    yield page
+    with standard_output():
+        page.show()

@@ -1,0 +1,102 @@
+"""Every command's options."""
+
+import argparse
+from typing import Any
+
+from corereloc import __version__
+
+_EXIT_STATUS = """exit status:
+  0  nothing wrong
+  1  a relocation error, a program that fails, or a finding of severity error
+  2  bad usage or unreadable input
+  3  the question could not be asked here (no bcc, no privileges, guest lost)"""
+_OBJECT_HELP = "a BPF .o, skeleton header or executable; FILE:NAME picks one of several"
+_FILES = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}
+
+Parser = argparse.ArgumentParser
+
+
+def _file(parser: Any, *names: str, **details: Any) -> None:
+    """Add an argument that the shell should complete with file names."""
+    parser.add_argument(*names, **details).complete = _FILES
+
+
+def _repeated(parser: Any, name: str, metavar: str, help: str, **details: Any) -> None:
+    parser.add_argument(name, metavar=metavar, action="append", default=[], help=help, **details)
+
+
+def _command(commands: Any, name: str, summary: str, *examples: str) -> Parser:
+    parser: Parser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="example:\n" + "\n".join(f"  corereloc {name} {line}" for line in examples),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    return parser
+
+
+def _project_options(parser: Parser) -> None:
+    group = parser.add_argument_group("project")
+    _file(group, "--config", metavar="FILE", help="in place of the nearest corereloc.toml")
+    _repeated(group, "--catalogue", "FILE", "a catalogue of your own named kernels")
+
+
+def _kernel_options(parser: Parser, *, btf: bool = True) -> None:
+    group = parser.add_argument_group("kernel")
+    if btf:
+        text = "BTF, vmlinux, boot image, package or catalogue name (default: the running kernel)"
+        _file(group, "--btf", metavar="KERNEL", help=text)
+    _file(group, "--kconfig", metavar="FILE", help="the kernel's config")
+    _file(group, "--symbols", metavar="FILE", help="its System.map, or a copy of /proc/kallsyms")
+    _repeated(group, "--module", "FILE", "a loaded module: a .ko, its BTF, or a folder of them")
+    text = "the kernel has no BTF of its own, and this one serves CO-RE only"
+    group.add_argument("--external-btf", action="store_true", help=text)
+    _project_options(parser)
+
+
+def _program_options(parser: Parser) -> Any:
+    group = parser.add_argument_group("what the application does before loading")
+    _repeated(group, "--program", "GLOB", "load only these programs")
+    _repeated(group, "--skip", "GLOB", "do not load these programs")
+    return group
+
+
+def _strict_option(parser: Parser) -> None:
+    parser.add_argument("--strict", action="store_true", help="exit 1 on warnings and unknowns too")
+
+
+def _add_resolve(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "resolve",
+        "show what libbpf will patch, and why",
+        "prog.o --btf /sys/kernel/btf/vmlinux",
+        "prog.o --btf debian-6.1 --status poisoned -v",
+        "prog.o --btf vmlinuz-6.12 -o patched.o",
+    )
+    _file(parser, "object", metavar="OBJ", help=_OBJECT_HELP)
+    _file(parser, "-o", "--output", metavar="PATCHED", help="write the patched object here")
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument("--all", action="store_true", help="list each relocation, ungrouped")
+    text = "add the candidates tried, and the instruction before and after"
+    parser.add_argument("-v", "--verbose", action="store_true", help=text)
+    statuses = ("resolved", "poisoned", "error")
+    _repeated(parser, "--status", "STATUS", f"show only: {', '.join(statuses)}", choices=statuses)
+    _repeated(parser, "--type", "GLOB", "show only relocations on these root types")
+    _strict_option(parser)
+    _program_options(parser)
+    _kernel_options(parser)
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="corereloc",
+        description="Tell whether a BPF object will load, and read the right data, on a kernel.",
+        epilog=f"example:\n  corereloc check prog.o\n\n{_EXIT_STATUS}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"corereloc {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    _add_resolve(commands)
+    return parser

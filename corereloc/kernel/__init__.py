@@ -1,0 +1,1 @@
+"""A target kernel, from whatever holds one: containers, the cache and the catalogue."""

@@ -1,0 +1,165 @@
+"""Decompression as a bounded stream, for every format that kernels and their packages use."""
+
+import bz2
+import io
+import lzma
+import mmap
+import tempfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from corereloc import files, limits
+from corereloc.errors import InputError, damaged
+from corereloc.files import Buffer
+from corereloc.kernel import forms
+
+# zlib and zstd cannot cap one call's output, so a small input does it for them.
+_INPUT_BYTES = 4096
+_OUTPUT_BYTES = limits.MIB
+_IN_MEMORY_BYTES = 96 * limits.MIB
+_LZ4_LEGACY_BLOCK_BYTES = 8 * limits.MIB
+
+
+class CorruptError(Exception):
+    """The compressed data is wrong or ends early."""
+
+
+def _decoder(magic: bytes) -> tuple[Any, type[Exception]]:
+    """Return a new decoder, and the exception by which it rejects data."""
+    if magic == forms.GZIP:
+        return zlib.decompressobj(wbits=31), zlib.error
+    if magic in (forms.XZ, forms.LZMA):
+        return lzma.LZMADecompressor(memlimit=512 * limits.MIB), lzma.LZMAError
+    if magic == forms.BZIP2:
+        return bz2.BZ2Decompressor(), OSError
+    if magic == forms.ZSTD:
+        import zstandard
+
+        return zstandard.ZstdDecompressor().decompressobj(), zstandard.ZstdError
+    import lz4.frame
+
+    return lz4.frame.LZ4FrameDecompressor(), RuntimeError
+
+
+# Each piece of output comes with the number of input bytes consumed so far.
+_Pieces = Iterator[tuple[bytes, int]]
+
+
+def _frames(data: memoryview, magic: bytes) -> _Pieces:
+    """Decode frames for as long as they follow each other. Kernel images put other data next."""
+    at = 0
+    while data[at : at + len(magic)] == magic:
+        decoder, rejection = _decoder(magic)
+        while not decoder.eof:
+            wants_input = getattr(decoder, "needs_input", True)
+            block = bytes(data[at : at + _INPUT_BYTES]) if wants_input else b""
+            if wants_input and not block:
+                raise CorruptError("it ends early")
+            at += len(block)
+            cap = (_OUTPUT_BYTES,) if hasattr(decoder, "needs_input") else ()
+            try:
+                piece = decoder.decompress(block, *cap)
+            except rejection as error:
+                raise CorruptError(str(error)) from None
+            yield piece, at
+        at -= len(decoder.unused_data or b"")
+
+
+def _lz4_legacy_blocks(data: memoryview) -> _Pieces:
+    import lz4.block
+
+    at = len(forms.LZ4_LEGACY)
+    # The format has no end mark. The kernel's build appends the unpacked size, in four bytes.
+    while at + 4 < len(data):
+        size = int.from_bytes(data[at : at + 4], "little")
+        block, at = data[at + 4 : at + 4 + size], at + 4 + size
+        try:
+            piece = lz4.block.decompress(block, uncompressed_size=_LZ4_LEGACY_BLOCK_BYTES)
+        except lz4.block.LZ4BlockError as error:
+            raise CorruptError(str(error)) from None
+        yield piece, at
+        if len(piece) < _LZ4_LEGACY_BLOCK_BYTES:
+            return
+
+
+def pieces(data: Buffer | memoryview, label: str) -> Iterator[bytes]:
+    """Yield the data decompressed, or as it is if it is not compressed."""
+    view = memoryview(data)
+    magic = next((m for m in forms.COMPRESSIONS if view[: len(m)] == m), None)
+    if magic is None:
+        yield from (
+            bytes(view[at : at + _OUTPUT_BYTES]) for at in range(0, len(view), _OUTPUT_BYTES)
+        )
+        return
+    total = 0
+    try:
+        source = _lz4_legacy_blocks(view) if magic == forms.LZ4_LEGACY else _frames(view, magic)
+        for piece, consumed in source:
+            total += len(piece)
+            allowed = max(limits.COMPRESSION_RATIO_FROM_BYTES, consumed * limits.COMPRESSION_RATIO)
+            if total > min(allowed, limits.PACKAGE_BYTES):
+                raise InputError(
+                    label,
+                    f"unpacks to over {limits.COMPRESSION_RATIO} times its size, as no kernel does",
+                    "if you trust it, unpack it yourself",
+                )
+            yield piece
+    except CorruptError as error:
+        raise damaged(label, "compressed data", str(error)) from None
+
+
+def collect(source: Iterable[bytes], label: str) -> Buffer:
+    """Join pieces in memory or, past a size, in a nameless temporary file."""
+    with (
+        files.failing_as_input(label, "unpack"),
+        tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool,
+    ):
+        for piece in source:
+            spool.write(piece)
+            if spool.tell() > limits.UNPACKED_BYTES:
+                raise InputError(label, f"unpacks to over {limits.UNPACKED_BYTES >> 30} GiB")
+        if spool.tell() > _IN_MEMORY_BYTES:
+            spool.flush()
+            return mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ)
+        spool.seek(0)
+        return spool.read()
+
+
+def unpack(data: Buffer | memoryview, label: str) -> Buffer:
+    return collect(pieces(data, label), label)
+
+
+def plain(data: Buffer, label: str) -> Buffer:
+    """Return a file's content, decompressed if need be."""
+    return unpack(data, label) if forms.form_of(data) == forms.COMPRESSED else data
+
+
+class Reader(io.RawIOBase):
+    """Pieces as a file, for the libraries that want one."""
+
+    def __init__(self, source: Iterator[bytes]) -> None:
+        self._source = filter(None, source)
+        self._pending = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, target: Any) -> int:
+        self._pending = self._pending or memoryview(next(self._source, b""))
+        count = min(len(target), len(self._pending))
+        target[:count], self._pending = self._pending[:count], self._pending[count:]
+        return count
+
+
+def stream(data: Buffer | memoryview, label: str) -> io.BufferedReader:
+    return io.BufferedReader(Reader(pieces(data, label)), _OUTPUT_BYTES)
+
+
+def read_exactly(read: Callable[[int], bytes], size: int, label: str) -> Iterator[bytes]:
+    while size:
+        piece = read(min(size, _OUTPUT_BYTES))
+        if not piece:
+            raise damaged(label, "archive", "it ends early")
+        size -= len(piece)
+        yield piece

@@ -1,0 +1,133 @@
+"""A kernel's modules. One index of names says which few are worth opening."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from corereloc.btf import index
+from corereloc.btf.reader import Btf, Type
+from corereloc.elf import Elf
+from corereloc.errors import InputError
+from corereloc.files import Buffer
+from corereloc.kernel import forms
+from corereloc.kernel.cache import Entry
+
+# Each call goes through the module files once, yielding a path and a function that reads it.
+ModuleFiles = Callable[[], Iterator[tuple[str, Callable[[], Buffer]]]]
+
+_FILE_NAME = re.compile(r"\.ko(\.debug)?(\.(xz|gz|zst))?$")
+
+
+def is_module_file(path: str) -> bool:
+    return ".ko" in path and _FILE_NAME.search(path) is not None
+
+
+def module_name(path: str) -> str:
+    return _FILE_NAME.sub("", os.path.basename(path)).removesuffix(".btf").replace("-", "_")
+
+
+def _plain(data: Buffer, label: str) -> Buffer:
+    if forms.form_of(data) != forms.COMPRESSED:
+        return data
+    from corereloc.kernel import compression
+
+    return compression.unpack(data, label)
+
+
+class Modules:
+    """All are taken to be loaded, in the order in which they come."""
+
+    def __init__(self, base: Btf, read_files: ModuleFiles, cache: Entry) -> None:
+        self._base = base
+        self._read_files = read_files
+        self._cache = cache
+        self._opened: dict[str, Btf] = {}
+
+    def _split_btf(self, data: Buffer, label: str) -> tuple[bytes, list[str]]:
+        """Return a module's BTF, empty if it has none, and the modules that it depends on."""
+        form = forms.form_of(data)
+        if form == forms.BTF:
+            return data[:], []
+        if form != forms.ELF:
+            raise InputError(label, "is not a module or its BTF", "give a .ko file")
+        elf = Elf(data, label)
+        types, digest, info = (
+            elf.content(section) if (section := elf.first(name)) else b""
+            for name in (".BTF", ".BTF.base", ".modinfo")
+        )
+        if types and digest:
+            from corereloc.btf.distilled import rebase
+
+            types = rebase(types, digest, self._base, label)
+        depends = re.search(rb"(?:^|\0)depends=([\w,-]+)", info)
+        return types, depends[1].decode().replace("-", "_").split(",") if depends else []
+
+    @cached_property
+    def _contents(self) -> dict[str, tuple[bytes, list[str]]]:
+        def read_all() -> dict[str, tuple[bytes, list[str]]]:
+            contents: dict[str, tuple[bytes, list[str]]] = {}
+            for path, read in self._read_files():
+                if module_name(path) not in contents:
+                    contents[module_name(path)] = self._split_btf(_plain(read(), path), path)
+            return contents
+
+        return self._cache.remember_value("modules", read_all)
+
+    def _parse(self, name: str) -> Btf:
+        label = f"{self._base.label}, module {name}"
+        return Btf(self._contents[name][0], label, base=self._base, module=name)
+
+    @cached_property
+    def _index(self) -> tuple[list[str], "memoryview[int]"]:
+        def build() -> tuple[list[str], bytes]:
+            modules = [name for name, (types, _) in self._contents.items() if types]
+            numbers: list[int] = []
+            names: list[bytes] = []
+            for number, module in enumerate(modules):
+                own = set(self._parse(module).names_of(index.TYPE_KINDS | index.SYMBOL_KINDS)[1])
+                names += own
+                numbers += [number] * len(own)
+            return modules, index.build_names(numbers, names)
+
+        modules, table = self._cache.remember_value("module-names", build)
+        return modules, memoryview(table).cast("Q")
+
+    @property
+    def with_btf(self) -> list[str]:
+        return self._index[0]
+
+    def btf(self, name: str) -> Btf:
+        if name not in self._opened:
+            self._opened[name] = self._parse(name)
+        return self._opened[name]
+
+    def flavors(self, kind: int, name: str) -> tuple[Type, ...]:
+        modules, table = self._index
+        holders = dict.fromkeys(modules[number] for number in index.look_up(table, name))
+        return tuple(type for holder in holders for type in self.btf(holder).flavors(kind, name))
+
+    def load_order(self, wanted: list[str]) -> list[str]:
+        """Return these modules and all that they depend on, dependencies first."""
+        order: list[str] = []
+        seen: set[str] = set()
+        pending = [(name, False) for name in reversed(wanted)]
+        while pending:
+            name, is_ready = pending.pop()
+            if is_ready:
+                order.append(name)
+            elif name in self._contents and name not in seen:
+                seen.add(name)
+                pending += [(name, True), *((other, False) for other in self._contents[name][1])]
+        return order
+
+    def binaries(self, names: list[str]) -> dict[str, bytes]:
+        """Return each named module's file, decompressed."""
+        parts = {name: f"ko-{list(self._contents).index(name)}" for name in names}
+        found = {name: data for name in names if (data := self._cache.get(parts[name]))}
+        if len(found) < len(parts):
+            for path, read in self._read_files():
+                if (name := module_name(path)) in parts and name not in found:
+                    found[name] = _plain(read(), path)[:]
+                    self._cache.put(parts[name], found[name])
+        return {name: found[name] for name in names if name in found}

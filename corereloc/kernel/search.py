@@ -1,0 +1,84 @@
+"""Turns what a user names (files, folders, catalogue names) into a list of kernels to open."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from corereloc.errors import InputError
+from corereloc.kernel import origin
+from corereloc.kernel.modules import is_module_file
+from corereloc.kernel.target import Extras, Kernel
+
+
+class Reference(NamedTuple):
+    """A kernel that is not open yet, small enough to hand to another process."""
+
+    source: str | bytes
+    label: str
+    extras: Extras
+    # A search came across it, so it may well be something else.
+    may_be_stray: bool = False
+
+    def open(self) -> Kernel:
+        return Kernel(self.source, self.label, self.extras)
+
+
+def running(extras: Extras) -> Reference:
+    if not os.path.exists(origin.RUNNING_BTF):
+        raise InputError(
+            origin.RUNNING_BTF, "the running kernel has no BTF", "name another with --btf KERNEL"
+        )
+    return Reference(origin.RUNNING_BTF, origin.RUNNING_BTF, extras)
+
+
+def named(name: str, extras: Extras, catalogues: Iterable[str]) -> list[Reference]:
+    """Return the kernels behind a path or, where no such file exists, a catalogue name."""
+    if os.path.lexists(name) or "/" in name:
+        return [Reference(name, name, extras)]
+    from corereloc.kernel.catalogue import Catalogue
+
+    catalogue = Catalogue(catalogues)
+    if name not in catalogue:
+        raise InputError(
+            name, "is neither a file nor in the catalogue", "see `corereloc kernels list`"
+        )
+    found = []
+    for listed in catalogue.expand([name]):
+        if listed.file is None:
+            raise InputError(
+                listed.name, "is not fetched yet", f"run `corereloc kernels fetch {name}`"
+            )
+        merged = Extras(
+            extras.kconfig or listed.extras.kconfig,
+            extras.symbols or listed.extras.symbols,
+            extras.modules + listed.extras.modules,
+            extras.external_btf or listed.extras.external_btf,
+        )
+        found.append(Reference(listed.file, listed.name, merged))
+    return found
+
+
+def in_folder(folder: str, extras: Extras) -> Iterator[Reference]:
+    """Yield each file under a folder that could be a kernel. Only opening one can tell."""
+    seen = set()
+    for top, folders, names in os.walk(folder, onerror=_refuse_unreadable):
+        folders[:] = sorted(name for name in folders if name != ".git")
+        for name in sorted(names):
+            path = os.path.join(top, name)
+            # Modules belong to the kernel that they lie beside, so they are not even strays.
+            if is_module_file(name) or ("vmlinux" in names and origin.is_split_btf(path)):
+                continue
+            is_special = os.path.exists(path) and not os.path.isfile(path)
+            if is_special or (real := os.path.realpath(path)) in seen:
+                continue
+            seen.add(real)
+            # A file that is named like a kernel but is none must not be skipped in silence.
+            claims = re.fullmatch(r".*\.btf|vmlinu[xz](-\d.*)?", name) and not name.endswith(
+                (".hmac", ".sig", ".h", ".failed")
+            )
+            yield Reference(path, path, extras, may_be_stray=not claims)
+
+
+def _refuse_unreadable(error: OSError) -> None:
+    raise InputError(error.filename, f"cannot be searched: {error.strerror}")

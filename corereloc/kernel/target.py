@@ -1,0 +1,170 @@
+"""A kernel as a target: its BTF, and the release, config, symbols and modules that came with it.
+
+Each part is read only when first asked for. A part that was not supplied is None, which is
+not the same as empty.
+"""
+
+import os
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from corereloc import files
+from corereloc.btf import format as fmt
+from corereloc.btf.reader import Btf, Type
+from corereloc.elf import ByteOrder
+from corereloc.errors import InputError
+from corereloc.files import Buffer
+from corereloc.kernel import cache, forms, image, origin, symbols
+from corereloc.kernel.config import Config, config_text
+from corereloc.kernel.modules import Modules
+from corereloc.kernel.release import Version, release_from_name, version_bounds
+
+
+class Extras(NamedTuple):
+    """Parts of a kernel that are supplied by hand."""
+
+    kconfig: str | None = None
+    symbols: str | None = None
+    modules: tuple[str, ...] = ()
+    # The kernel has no BTF of its own, and this one serves CO-RE only.
+    external_btf: bool = False
+
+
+class _Facts(NamedTuple):
+    """What unwrapping a container tells, other than the BTF."""
+
+    pointer_size: int | None = None
+    banner: tuple[str, str] | None = None
+    inner_release: str | None = None
+    is_btfhub: bool = False
+
+
+class Kernel:
+    def __init__(
+        self, source: str | bytes, label: str | None = None, extras: Extras | None = None
+    ) -> None:
+        self.extras = extras or Extras()
+        if isinstance(source, bytes):
+            self.label, self.path = label or "<kernel bytes>", None
+            self._cache = cache.Entry(None)
+            data: Buffer = source
+        else:
+            self.label = label or source
+            self.path = os.path.join(source, "vmlinux") if os.path.isdir(source) else source
+            if self.path != source and not os.path.exists(self.path):
+                raise InputError(
+                    source, "is a folder with no vmlinux", "give it to `matrix --kernels`"
+                )
+            self._cache = cache.Entry(cache.identity(self.path))
+            data = files.read(self.path)
+        self.origin = origin.Origin(data, self.label, self.path)
+        self._facts = _Facts()
+        if self.origin.form != forms.BTF:
+            self._facts = _Facts(*self._cache.remember_value("facts", self._read_facts))
+            data = self._cache.remember("btf", lambda: self._extracted[0][:])
+        self.btf = Btf(
+            data, self.label, pointer_size=self._facts.pointer_size, remember=self._cache.remember
+        )
+        self.byte_order: ByteOrder = self.btf.byte_order
+
+    @cached_property
+    def _extracted(self) -> tuple[Buffer, int | None]:
+        data, pointer_size = image.extract_btf(self.origin.kernel, self.label)
+        return data[: fmt.read_header(data, self.label).size], pointer_size
+
+    def _read_facts(self) -> tuple[int | None, tuple[str, str] | None, str | None, bool]:
+        name = self.origin.image_name
+        inner = name if name and name != self.path else None
+        return (
+            self._extracted[1],
+            image.banner(self.origin.kernel),
+            release_from_name(f"/{inner}") if inner else None,
+            inner is not None and inner.endswith(".btf"),
+        )
+
+    @property
+    def external_btf(self) -> bool:
+        return self.extras.external_btf or self._facts.is_btfhub
+
+    @cached_property
+    def _uname(self) -> tuple[str | None, str | None]:
+        if self.origin.is_running:
+            return os.uname().release, os.uname().version
+        named = release_from_name(self.path) if self.path else None
+        return self._facts.banner or (self._facts.inner_release or named, None)
+
+    @property
+    def release(self) -> str | None:
+        return self._uname[0]
+
+    @cached_property
+    def version_bounds(self) -> tuple[Version, Version] | None:
+        stated = self.config.stated_version if self.config else None
+        return version_bounds(self.release or "", self._uname[1], stated)
+
+    @cached_property
+    def config(self) -> Config | None:
+        if path := self.extras.kconfig or self.origin.config_path(self.release):
+            return Config(config_text(files.read(path), path))
+        if self.origin.form == forms.BTF:
+            return None
+
+        def read() -> str | None:
+            data = self.origin.packed_config(self.release)
+            return config_text(data, self.label) if data else None
+
+        entry = self._cache.extended(self.origin.companions(self.release))
+        text = entry.remember_value("config", read)
+        return Config(text) if text else None
+
+    @cached_property
+    def symbols(self) -> symbols.Symbols | None:
+        table = b""
+        if path := self.extras.symbols:
+            table = _listed_symbols(path)
+            if not table:
+                raise InputError(path, "lists no symbols", "give a System.map or /proc/kallsyms")
+        elif self.origin.form != forms.BTF:
+            table = self._cache.remember("kallsyms", self._packed_symbols)
+        if not table and (path := self.origin.symbols_path(self.release)):
+            table = _listed_symbols(path)
+        return symbols.Symbols(table) if table else None
+
+    def _packed_symbols(self) -> bytes:
+        from corereloc.kernel import kallsyms
+
+        # The image's own table is the one that the kernel will use.
+        listed = kallsyms.read_symbols(self.origin.kernel, self.byte_order)
+        return symbols.pack(listed or symbols.parse_listing(self.origin.packed_system_map() or b""))
+
+    @cached_property
+    def modules(self) -> Modules | None:
+        if self.external_btf:
+            return None
+        paths = [
+            path
+            for given in self.extras.modules
+            for path in (origin.modules_under(given) if os.path.isdir(given) else [given])
+        ]
+        paths += self.origin.module_paths(self.release)
+        if not paths and not self.origin.is_running:
+            return None
+        return Modules(self.btf, partial(origin.module_files, paths), self._cache.extended(paths))
+
+    def candidates(self, kind: int, name: str) -> tuple[Type, ...]:
+        """Return the CO-RE candidates for a name. Modules count only if vmlinux has none."""
+        found = self.btf.flavors(kind, name)
+        return self.modules.flavors(kind, name) if not found and self.modules else found
+
+    def find(self, kind: int, name: str) -> Type | None:
+        """Return the first type of exactly this name, in vmlinux or else in a module."""
+        found = self.btf.find(kind, name)
+        if found or not self.modules:
+            return found
+        return next((type for type in self.modules.flavors(kind, name) if type.name == name), None)
+
+
+def _listed_symbols(path: str) -> bytes:
+    # /proc/kallsyms changes as modules come and go.
+    entry = cache.Entry(None if files.is_virtual(path) else cache.identity(path))
+    return entry.remember("listing", lambda: symbols.pack(symbols.parse_listing(files.read(path))))

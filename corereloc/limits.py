@@ -1,0 +1,28 @@
+"""The largest inputs that we read. Each is well above anything real; docs/limits.md lists them."""
+
+MIB = 1 << 20
+
+# What is read from a pipe, and so held in memory. A stripped vmlinux is under 100 MiB.
+PIPE_BYTES = 512 * MIB
+# One file once decompressed, which goes to disk. A vmlinux with DWARF is about 1 GiB.
+UNPACKED_BYTES = 4096 * MIB
+# Everything in one package. Debug packages are the largest, at about 7 GiB.
+PACKAGE_BYTES = 32768 * MIB
+PACKAGE_MEMBERS = 200_000
+# Real archives shrink by less than 20 to 1. Small files are exempt, since they cost nothing.
+COMPRESSION_RATIO = 200
+COMPRESSION_RATIO_FROM_BYTES = 64 * MIB
+# Compression inside an archive inside compression, and so on.
+CONTAINER_DEPTH = 5
+# The kernel itself takes at most 2**20 types and 16 MiB of BTF from a program.
+BTF_BYTES = 64 * MIB
+BTF_TYPES = 1 << 21
+NAME_BYTES = 4096
+# libbpf's own bounds on nested types and on the steps of one access.
+TYPE_DEPTH = 32
+ACCESS_STEPS = 64
+INSTRUCTIONS = 16 << 20
+SECTIONS = 1 << 18
+SYMBOLS = 4 << 20
+EMBEDDED_OBJECTS = 4096
+TEXT_FILE_BYTES = 256 * MIB

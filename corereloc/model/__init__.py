@@ -1,0 +1,1 @@
+"""Plain result records: what the API returns and what reports render."""

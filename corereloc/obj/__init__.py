@@ -1,0 +1,1 @@
+"""A compiled BPF object: its instructions, functions and `.BTF.ext` tables."""

@@ -1,0 +1,67 @@
+"""Follows a local spec in one candidate of the target."""
+
+from corereloc import limits
+from corereloc.btf import format as fmt
+from corereloc.btf.reader import Member, Type
+from corereloc.obj.insn import U32
+from corereloc.relo import causes, compat, kinds
+from corereloc.relo.spec import Element, Enumerator, Spec, Step, is_flexible
+
+Outcome = Spec | causes.Mismatch | causes.Invalid
+
+
+def match_type(local: Type, candidate: Type, kind: int) -> Outcome:
+    compare = compat.types_match if kind == kinds.TYPE_MATCHES else compat.types_compatible
+    try:
+        agrees = compare(local, candidate)
+    except compat.TooDeepError:
+        return causes.Invalid(f"the types nest more than {limits.TYPE_DEPTH} deep")
+    return Spec(candidate) if agrees else causes.DifferentType(local, candidate)
+
+
+def match_enumerator(local: Enumerator, candidate: Type) -> Outcome:
+    enum = candidate.bare
+    if enum.kind not in fmt.ENUMS:
+        return causes.DifferentType(local.type, enum)
+    wanted = fmt.essential(local.name)
+    for position, name in enumerate(enum.names):
+        if name.startswith(wanted) and fmt.essential(name) == wanted:
+            return Spec(candidate, (Enumerator(position, name, enum),))
+    return causes.MissingEnumerator(enum, wanted)
+
+
+def match_field(local: Spec, shapes: list[compat.FieldShape], candidate: Type) -> Outcome:
+    """`shapes` holds the shape of each local step's type."""
+    steps: list[Step] = []
+    anonymous: tuple[Member, ...] = ()
+    current, offset_bits = candidate.bare, 0
+    for step, shape in zip(local.steps, shapes, strict=True):
+        if isinstance(step, Member):
+            if current.kind not in fmt.COMPOSITES:
+                return causes.DifferentType(step.parent, current)
+            path = current.find_member(step.name)
+            if path is None:
+                return causes.MissingMember(current, step)
+            found = path[-1]
+            if not compat.fields_compatible(shape, compat.field_shape(found.type)):
+                return causes.IncompatibleMember(step, found)
+            for member in path:
+                offset_bits += member.offset_bits
+            anonymous += path[:-1]
+            steps.append(found)
+            current = found.type.bare
+        elif isinstance(step, Element):
+            if steps:
+                if current.kind != fmt.ARRAY:
+                    return causes.DifferentType(local.steps[len(steps) - 1].type, current)
+                if step.number >= current.length and not is_flexible(current, steps[-1]):
+                    return causes.OutOfBounds(step.number, current.length)
+                current = current.element.bare
+            size = current.size
+            if size is None:
+                return causes.Invalid("the target's type has no size")
+            steps.append(Element(step.number, current))
+            offset_bits += step.number * size * 8
+    if len(steps) + len(anonymous) > limits.ACCESS_STEPS:
+        return causes.Invalid(f"the target needs more than {limits.ACCESS_STEPS} steps")
+    return Spec(candidate, tuple(steps), offset_bits & U32, anonymous)

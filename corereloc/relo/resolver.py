@@ -1,0 +1,228 @@
+"""Answers an object's questions against one target, in the order that libbpf would."""
+
+from array import array
+from collections.abc import Callable, Container
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+from corereloc.btf.reader import Type
+from corereloc.elf import ByteOrder
+from corereloc.errors import InputError
+from corereloc.model.resolve import ERROR, POISONED, RESOLVED
+from corereloc.obj.object import BpfObject, Function
+from corereloc.obj.records import records_of
+from corereloc.relo import causes, kinds, patch
+from corereloc.relo.match import Outcome
+from corereloc.relo.question import Question, questions_by_site, questions_of
+from corereloc.relo.spec import Spec
+from corereloc.relo.value import Value, measure
+
+Candidates = tuple[Type, ...]
+
+
+class Target(Protocol):
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def byte_order(self) -> ByteOrder: ...
+
+    def candidates(self, kind: int, name: str) -> Candidates: ...
+
+
+class Answer(NamedTuple):
+    status: str
+    value: int | None
+    patch: patch.Patch | None
+    # Why it is poisoned or an error, or why it resolved to 0.
+    cause: causes.Cause | None
+    # The first match, from which the value was taken.
+    match: Spec | None
+    # Each candidate that was tried, with its match or the reason that there was none.
+    trail: tuple[tuple[Type, Outcome], ...]
+
+    @property
+    def survivors(self) -> Candidates:
+        return tuple(type for type, outcome in self.trail if isinstance(outcome, Spec))
+
+
+class Removal(NamedTuple):
+    """A candidate that an earlier relocation ruled out by not matching it."""
+
+    candidate: Type
+    by: Question
+    site: int
+
+
+class Group(NamedTuple):
+    """Sites that ask one question and get one answer."""
+
+    question: Question
+    answer: Answer
+    sites: list[int]
+    removed: tuple[Removal, ...] = ()
+
+
+class Resolution:
+    def __init__(self, obj: BpfObject, groups: list[Group], depends_on_order: bool) -> None:
+        self.obj = obj
+        self.groups = groups
+        # Whether another choice of programs could give other answers.
+        self.depends_on_order = depends_on_order
+
+    @cached_property
+    def by_site(self) -> dict[int, Group]:
+        return {site: group for group in self.groups for site in group.sites}
+
+    @cached_property
+    def code(self) -> "array[int]":
+        """The object's instructions, patched wherever there is no error."""
+        code = self.obj.code[:]
+        for group in self.groups:
+            if group.answer.patch:
+                group.answer.patch.apply(code, group.sites)
+        return code
+
+
+class Resolver:
+    """Remembers what it learns of a target, for all the objects that it is given."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._candidates: dict[str, Candidates] = {}
+        self._matches: dict[tuple[str, Type], Outcome] = {}
+        self._answers: dict[tuple[str, Candidates], Answer] = {}
+
+    def resolve(self, obj: BpfObject, loaded: Container[str] | None = None) -> Resolution:
+        """Resolve every record. Only `loaded` programs, by default the automatic ones, narrow."""
+        if obj.byte_order != self.target.byte_order:
+            raise InputError(
+                obj.label,
+                f"is {obj.byte_order}-endian, and {self.target.label} is not",
+                f"compile it with `-target {'bpfeb' if obj.byte_order == 'little' else 'bpfel'}`",
+            )
+        groups = []
+        contested = set()
+        for question in questions_of(obj):
+            candidates = self.candidates(question)
+            if len(candidates) > 1:
+                contested.add(question)
+            else:
+                groups.append(Group(question, self.answer(question, candidates), question.sites))
+        if contested:
+            is_loaded: Callable[[Function], bool] = (
+                (lambda program: program.autoload)
+                if loaded is None
+                else (lambda program: program.name in loaded)
+            )
+            groups += self._narrow(obj, contested, is_loaded)
+        return Resolution(obj, groups, bool(contested))
+
+    def _narrow(
+        self, obj: BpfObject, contested: set[Question], is_loaded: Callable[[Function], bool]
+    ) -> list[Group]:
+        """Take records one by one: each match drops, for its local type, the others' candidates."""
+        by_site = questions_by_site(obj)
+        # libbpf never sees a program that is not loaded, so such a one narrows only for itself.
+        states: dict[tuple[Type, str], tuple[Candidates, tuple[Removal, ...]]] = {}
+        groups: dict[tuple[Question, Candidates], Group] = {}
+        for site in records_of(obj).order:
+            question = by_site[site]
+            if question not in contested:
+                continue
+            function = obj.function_of(site)
+            scope = function.name if function.is_program and not is_loaded(function) else ""
+            candidates, removed = (
+                states.get((question.root, scope))
+                or states.get((question.root, ""))
+                or (self.candidates(question), ())
+            )
+            group = groups.get((question, candidates))
+            if group is None:
+                group = Group(question, self.answer(question, candidates), [], removed)
+                groups[question, candidates] = group
+            group.sites.append(site)
+            survivors = group.answer.survivors
+            if 0 < len(survivors) < len(candidates) and group.answer.status != ERROR:
+                removed += tuple(
+                    Removal(c, question, site) for c in candidates if c not in survivors
+                )
+                states[question.root, scope] = survivors, removed
+        return list(groups.values())
+
+    def candidates(self, question: Question) -> Candidates:
+        found = self._candidates.get(question.root_key)
+        if found is None:
+            root = question.root
+            found = self.target.candidates(root.kind, root.name) if question.needs_target else ()
+            self._candidates[question.root_key] = found
+        return found
+
+    def answer(self, question: Question, candidates: Candidates) -> Answer:
+        key = (question.key, candidates)
+        found = self._answers.get(key)
+        if found is None:
+            found = self._answers[key] = self._decide(question, candidates)
+        return found
+
+    def _match(self, question: Question, candidate: Type) -> Outcome:
+        key = (question.path_key, candidate)
+        found = self._matches.get(key)
+        if found is None:
+            found = self._matches[key] = question.match(candidate)
+        return found
+
+    def _decide(self, question: Question, candidates: Candidates) -> Answer:
+        trail = tuple([(candidate, self._match(question, candidate)) for candidate in candidates])
+        local, word = question.local, question.use.word
+        if question.fault or local is None:
+            return Answer(ERROR, None, None, question.fault, None, trail)
+        agreed = _agree(trail, question.kind)
+        if isinstance(agreed, causes.Invalid | causes.Ambiguous):
+            return Answer(ERROR, None, None, agreed, None, trail)
+        cause: causes.Cause | None = None
+        if agreed:
+            match, target = agreed
+        elif question.kind == kinds.LOCAL_TYPE_ID:
+            match, target = None, local
+        else:
+            match, target, cause = None, Value(0), _first_mismatch(question, trail)
+            if question.kind not in kinds.ZERO_IF_ABSENT:
+                return Answer(POISONED, None, patch.poison(word), cause, None, trail)
+        edit = question.objection or patch.rewrite(word, local, target)
+        if isinstance(edit, patch.Patch):
+            return Answer(RESOLVED, target.number, edit, cause, match, trail)
+        if edit is None:
+            cause = causes.UnsafeResize(local.load_bytes, target.load_bytes)
+            return Answer(POISONED, None, patch.poison(word), cause, match, trail)
+        return Answer(ERROR, None, None, edit, match, trail)
+
+
+def _agree(
+    trail: tuple[tuple[Type, Outcome], ...], kind: int
+) -> tuple[Spec, Value] | causes.Invalid | causes.Ambiguous | None:
+    """Return the first match and its value, provided that every other match agrees with it."""
+    first: tuple[Spec, Value] | None = None
+    for candidate, outcome in trail:
+        if isinstance(outcome, causes.Invalid):
+            return outcome
+        if not isinstance(outcome, Spec):
+            continue
+        value = measure(outcome, kind)
+        if isinstance(value, causes.Invalid):
+            return value
+        if first is None:
+            first = outcome, value
+        elif first[0].offset_bits != outcome.offset_bits:
+            offsets = first[0].offset_bits, outcome.offset_bits
+            return causes.Ambiguous(first[0].root, candidate, *offsets, are_offsets=True)
+        elif first[1].number != value.number:
+            return causes.Ambiguous(first[0].root, candidate, first[1].number, value.number)
+    return first
+
+
+def _first_mismatch(question: Question, trail: tuple[tuple[Type, Outcome], ...]) -> causes.Cause:
+    for _, outcome in trail:
+        if not isinstance(outcome, Spec):
+            return outcome
+    return causes.NoSuchType(question.root)

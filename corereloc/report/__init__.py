@@ -1,0 +1,1 @@
+"""Rendering only. A report imports the model and decides nothing."""

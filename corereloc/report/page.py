@@ -1,0 +1,92 @@
+"""A page of styled text for rich.
+
+Lines are laid out here and handed over as segments. Rich's tables take 100 times as long for
+a line, and segments are never read as markup.
+"""
+
+import textwrap
+from collections.abc import Sequence
+from typing import IO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from corereloc.report.text import printable
+
+# Plain text, or text and its style.
+Span = str | tuple[str, str]
+
+STYLES = {
+    **dict.fromkeys(("error", "fails"), "bold red"),
+    **dict.fromkeys(("warning", "poisoned", "unknown"), "bold yellow"),
+    **dict.fromkeys(("resolved", "loads"), "green"),
+    "note": "bold cyan",
+}
+_NEW_LINE = Segment.line()
+
+
+def _text(span: Span) -> str:
+    return printable(span if isinstance(span, str) else span[0])
+
+
+class Page:
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.width = max(console.width, 40)
+        self._segments: list[Segment] = []
+
+    @classmethod
+    def on(cls, stream: IO[str]) -> "Page":
+        return cls(Console(file=stream))
+
+    def line(self, *spans: Span) -> None:
+        for span in spans:
+            style = None if isinstance(span, str) else Style.parse(STYLES.get(span[1], span[1]))
+            self._segments.append(Segment(_text(span), style))
+        self._segments.append(_NEW_LINE)
+
+    def prose(self, text: str, *, lead: Span = "", indent: int = 0, style: str = "none") -> None:
+        """Wrap a sentence to the page, with its later lines hanging under its first word."""
+        text, hang = printable(text), indent + len(_text(lead))
+        room = max(self.width - hang, 20)
+        lines = [text]
+        if len(text) > room:
+            lines = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+        for number, line in enumerate(lines):
+            start = (" " * hang,) if number else (" " * indent, lead)
+            self.line(*start, (line, style))
+
+    def column_widths(self, rows: Sequence[Sequence[Span]], widest: int = 1000) -> list[int]:
+        """Fit each column to its cells, leaving out those over `widest`."""
+        return [
+            max((size for cell in column if (size := cell_len(_text(cell))) <= widest), default=0)
+            for column in zip(*rows, strict=True)
+        ]
+
+    def row(self, cells: Sequence[Span], widths: Sequence[int], indent: int = 0) -> None:
+        """A cell that is too long for its column takes a line of its own: nothing is cut."""
+        spans: list[Span] = [" " * indent]
+        gap, start = 0, indent
+        for cell, width in zip(cells, widths, strict=True):
+            size = cell_len(_text(cell))
+            start += width + 2
+            if size:
+                spans += [" " * gap, cell]
+                gap = 0
+            gap += width - size + 2
+            if size > width:
+                self.line(*spans)
+                spans, gap = [], start
+        if any(map(_text, spans)):
+            self.line(*spans)
+
+    def table(self, rows: Sequence[Sequence[Span]], indent: int = 0) -> None:
+        widths = self.column_widths(rows)
+        for cells in rows:
+            self.row(cells, widths, indent)
+
+    def show(self) -> None:
+        self.console.print(Segments(self._segments), crop=False, end="")
+        self._segments = []

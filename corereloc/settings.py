@@ -1,0 +1,81 @@
+"""`corereloc.toml`: a project's standing options."""
+
+import os
+from typing import Any, NamedTuple
+
+from corereloc.errors import InputError
+from corereloc.model.setup import Setup
+
+FILE_NAME = "corereloc.toml"
+FORMAT = 1
+
+_SETUP_KEYS: dict[str, type] = {
+    **dict.fromkeys(("program", "skip", "ignore"), list),
+    **dict.fromkeys(("set", "attach"), dict),
+}
+_TOP_KEYS = _SETUP_KEYS | {"kernels": list, "catalogue": str, "objects": dict}
+
+
+class Settings(NamedTuple):
+    setup: Setup = Setup()
+    kernels: tuple[str, ...] = ()
+    catalogues: tuple[str, ...] = ()
+
+
+def find(folder: str) -> str | None:
+    """Look in a folder and those above it, up to the top of the repository."""
+    folder = os.path.abspath(folder)
+    while not os.path.isfile(path := os.path.join(folder, FILE_NAME)):
+        if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
+            return None
+        folder = os.path.dirname(folder)
+    return path
+
+
+def load(path: str | None) -> Settings:
+    if path is None:
+        return Settings()
+    from corereloc import tomlfile
+
+    table = tomlfile.load(path)
+    if table.pop("format", FORMAT) != FORMAT:
+        raise InputError(path, "is in a newer format", "upgrade corereloc")
+    tomlfile.check(table, _TOP_KEYS, path)
+
+    def beside(name: str) -> str:
+        joined = os.path.join(os.path.dirname(path), os.path.expanduser(name.replace("\0", "")))
+        return os.path.relpath(joined)
+
+    objects = [
+        (glob, _setup(tomlfile.check(entry, _SETUP_KEYS, path, f"objects.{glob}"), path))
+        for glob, entry in table.get("objects", {}).items()
+    ]
+    return Settings(
+        _setup(table, path)._replace(objects=objects),
+        tuple(
+            os.path.join(".", beside(name)) if "/" in name or os.path.exists(beside(name)) else name
+            for name in table.get("kernels", ())
+        ),
+        (beside(table["catalogue"]),) if "catalogue" in table else (),
+    )
+
+
+def _setup(table: dict[str, Any], path: str) -> Setup:
+    values, attach = _flattened(table.get("set", {})), table.get("attach", {})
+    for name, value in values.items():
+        if not isinstance(value, int | str):
+            raise InputError(path, f"`set.{name}` must be an integer, a string, true or false")
+    for name, target in attach.items():
+        if not isinstance(target, str):
+            raise InputError(path, f"`attach.{name}` must be a string")
+    programs, skip, ignore = (table.get(key, ()) for key in ("program", "skip", "ignore"))
+    return Setup(programs, skip, values, attach, ignore)
+
+
+def _flattened(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads `options.depth = 3` as nested tables, and here it names a struct's member."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        inner = _flattened(value) if isinstance(value, dict) else None
+        flat |= {key: value} if inner is None else {f"{key}.{k}": v for k, v in inner.items()}
+    return flat

@@ -1,0 +1,31 @@
+"""Reads the TOML files that users write, and checks their keys and types."""
+
+import tomllib
+from typing import Any
+
+from corereloc import files
+from corereloc.errors import InputError
+
+Table = dict[str, Any]
+_TYPE_WORDS = {str: "a string", bool: "true or false", list: "a list of strings", dict: "a table"}
+
+
+def load(path: str) -> Table:
+    try:
+        return tomllib.loads(files.read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(path, f"is not valid TOML: {error}") from None
+
+
+def check(table: object, expected: dict[str, type], path: str, place: str = "") -> Table:
+    """Refuse unknown keys too, since a misspelt one would silently do nothing."""
+    if not isinstance(table, dict):
+        raise InputError(path, f"`{place}` must be a table")
+    for key, value in table.items():
+        name = f"{place}.{key}" if place else key
+        if key not in expected:
+            raise InputError(path, f"has an unknown key `{name}`", f"use {', '.join(expected)}")
+        items = value if isinstance(value, list) else []
+        if not isinstance(value, expected[key]) or not all(isinstance(i, str) for i in items):
+            raise InputError(path, f"`{name}` must be {_TYPE_WORDS[expected[key]]}")
+    return table

@@ -1,0 +1,25 @@
+#!/bin/sh
+# Installs all that the tests need, on Debian 12, and runs every check. Arguments go to pytest.
+set -eu
+cd "$(dirname "$0")/.."
+
+packages="bpftool ca-certificates chromium clang-16 clang-19 debian-archive-keyring gcc gcc-bpf git
+libbpfcc libc6-dev libelf-dev libzstd-dev pahole python3-venv qemu-system-x86 rpm time xz-utils
+zlib1g-dev"
+# shellcheck disable=SC2086
+if [ "$(dpkg-query -Wf '${db:Status-Status}\n' $packages 2>&1 | sort -u)" != installed ]; then
+    sudo=$([ "$(id -u)" = 0 ] || echo sudo)
+    $sudo apt-get -q update
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get -qy install --no-install-recommends $packages
+fi
+
+[ -x .venv/bin/pip ] || python3 -m venv .venv
+.venv/bin/pip install -q -e '.[test]'
+PATH="$PWD/.venv/bin:$PATH:/usr/sbin"
+unset PYTHONDONTWRITEBYTECODE
+
+ruff check .
+ruff format --check .
+mypy
+lint-imports
+pytest -q -n auto --dist worksteal "$@"

@@ -1,0 +1,1 @@
+"""What the tests and benchmarks are built from: compilers, Debian's files and real libbpf."""

@@ -1,0 +1,146 @@
+"""Files from Debian's packages. They are fetched when first needed, and never committed."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+
+import corereloc
+from corereloc.kernel import catalogue, debian, fetch
+
+STORE = Path(os.environ.get("CORERELOC_TEST_STORE") or Path.home() / ".cache/corereloc-tests")
+# The suite with libbpf 1.7 and Linux 7.2.
+NEWEST = "forky"
+CLOUD_KERNELS = ["debian-5.10", "debian-6.1", "debian-6.12", "debian-newest"]
+X86_KERNELS = [*CLOUD_KERNELS, "debian-6.1-rt"]
+
+
+def use_store():
+    """Keep the tool's own cache, with its downloads, apart from the user's."""
+    os.environ["XDG_CACHE_HOME"] = str(STORE / "cache")
+    os.environ["XDG_CONFIG_HOME"] = str(STORE / "config")
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, check=False, **options)
+    assert done.returncode == 0, f"{command} failed:\n{done.stderr[:2000]}"
+    return done.stdout
+
+
+def stored(name, fill):
+    """Return a folder of the store, which `fill(folder)` makes once, whichever worker is first."""
+    folder = STORE / name
+    STORE.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            draft = STORE / f"{name}.partial"
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            fill(draft)
+            draft.rename(folder)
+    return folder
+
+
+@contextmanager
+def suite(name, architecture="amd64", **options):
+    with tempfile.TemporaryDirectory() as state:
+        yield debian.Suite(name, architecture, debian.system_mirror(), state, **options)
+
+
+def unpack_into(folder, apt, *packages):
+    apt.download(list(packages), str(folder), lambda *_: None)
+    for deb in folder.glob("*.deb"):
+        run("dpkg-deb", "-x", deb, folder)
+        deb.unlink()
+
+
+def package(name, suite_name=NEWEST):
+    def fill(folder):
+        with suite(suite_name) as apt:
+            unpack_into(folder, apt, name)
+
+    return stored(f"{suite_name}-{name}", fill)
+
+
+def libbpf_headers():
+    return package("libbpf-dev") / "usr/include"
+
+
+def libbpf_source():
+    def fill(folder):
+        with suite(NEWEST, sources=True) as apt:
+            apt.run("apt-get", "source", "--download-only", "libbpf", folder=str(folder))
+        run("tar", "xf", next(folder.glob("*.orig.tar.*[zZ2]")), "--strip-components=1", cwd=folder)
+
+    return stored("libbpf-source", fill)
+
+
+def linux_source():
+    """The kernel's BPF selftests and sched_ext schedulers, with the headers that they need."""
+
+    def fill(folder):
+        with suite(NEWEST) as apt:
+            unpack_into(folder, apt, apt.dependencies("linux-source")[0])
+        wanted = ("*/tools/testing/selftests/bpf", "*/tools/sched_ext", "*/tools/include")
+        tarball = next(folder.glob("usr/src/linux-source-*.tar.xz"))
+        run("tar", "xf", tarball, "--strip-components=1", "--wildcards", *wanted, cwd=folder)
+        shutil.rmtree(folder / "usr")
+
+    return stored("linux-source", fill)
+
+
+def kernel_package(name):
+    (listed,) = catalogue.Catalogue().expand([name])
+    return Path(fetch.fetch(listed, None, lambda *_: None))
+
+
+@cache
+def kernel(name):
+    kernel_package(name)
+    return corereloc.open_kernel(name)
+
+
+def kernel_tree(name):
+    """A kernel's packages as dpkg unpacks them."""
+
+    def fill(folder):
+        for deb in kernel_package(name).parent.glob("*.deb"):
+            run("dpkg-deb", "-x", deb, folder)
+
+    return stored(f"tree-{name}", fill)
+
+
+def bare_btf(name):
+    def fill(folder):
+        (folder / f"{kernel(name).release}.btf").write_bytes(kernel(name).btf.data)
+
+    return next(stored(f"btf-{name}", fill).iterdir())
+
+
+def vmlinux_header(name="debian-newest"):
+    def fill(folder):
+        bpftool = shutil.which("bpftool") or "/usr/sbin/bpftool"
+        text = run(bpftool, "btf", "dump", "file", bare_btf(name), "format", "c")
+        (folder / "vmlinux.h").write_bytes(text)
+
+    return stored(f"header-{name}", fill)
+
+
+def tool_binaries(suite_name=NEWEST):
+    return package("libbpf-tools", suite_name) / "usr/sbin"
+
+
+def tool_objects(suite_name=NEWEST):
+    """The object in each of the libbpf-tools, as a file of its own."""
+
+    def fill(folder):
+        for obj in corereloc.open_objects(tool_binaries(suite_name)):
+            name = Path(obj.label).name.removesuffix("-libbpf").replace(":", "-")
+            (folder / f"{name}.o").write_bytes(obj.data)
+
+    return sorted(stored(f"{suite_name}-tool-objects", fill).iterdir())
