@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from corereloc.api.inputs import open_kernel, open_object, open_objects
+    from corereloc.api.matrix import matrix
     from corereloc.api.resolve import resolve
     from corereloc.errors import CannotAskError, CorerelocError, InputError
     from corereloc.model.setup import Setup
@@ -16,6 +17,7 @@ __all__ = [
     "CorerelocError",
     "InputError",
     "Setup",
+    "matrix",
     "open_kernel",
     "open_object",
     "open_objects",

@@ -13,7 +13,7 @@ import corereloc
 from corereloc.kernel import cache
 from scripts import large_agent
 from scripts.timing import CORERELOC, Job, heading, side_by_side
-from tests.support import corpus, libbpf
+from tests.support import corpus, libbpf, perturb
 
 
 def empty_cache():
@@ -40,7 +40,46 @@ def resolve(scratch):
     print(f"  a first run adds {(took['small, first run'] - took['small']) * 1000:.0f} ms")
 
 
-SECTIONS = {section.__name__: section for section in (resolve,)}
+def fleet(count):
+    """Distinct kernels: four real ones, each with other members renamed and structs grown."""
+
+    def fill(folder):
+        for number in range(count):
+            kernel = corpus.kernel(corpus.CLOUD_KERNELS[number % 4])
+            name = kernel.release.replace("-cloud", f".{number}-cloud")
+            (folder / f"{name}.btf").write_bytes(perturb.drifted(kernel.btf, seed=number))
+
+    return corpus.stored(f"fleet-{count}", fill)
+
+
+def matrix(_scratch):
+    kernels = fleet(100)
+    for name, objects, rounds in (
+        ("libbpf-tools", corpus.tool_objects(), 3),
+        ("the large agent", [large_agent.stored()], 1),
+    ):
+        heading(f"matrix --resolve-only: {name} ({len(objects)}) on 100 kernels")
+        ours = [CORERELOC, "matrix", *objects, "--kernels", kernels, "--resolve-only"]
+        jobs = {"libbpf": Job([libbpf.program(), "fleet", *objects, "--", *kernels.iterdir()])}
+        for cores in (2, 1):
+            jobs[f"{cores} cores, empty cache"] = Job(ours, empty_cache, cores)
+            jobs[f"{cores} cores, indexed"] = Job(ours, cores=cores)
+        took = side_by_side(jobs, rounds)
+        for job in list(jobs)[1:]:
+            print(f"  libbpf / {job}: {took['libbpf'] / took[job]:.1f}")
+
+
+def scale(_scratch):
+    heading("matrix --resolve-only: libbpf-tools on 100 and on 1,000 kernels")
+    jobs = {}
+    for count in (100, 1000):
+        ours = [CORERELOC, "matrix", *corpus.tool_objects(), "--kernels", fleet(count)]
+        jobs[f"{count}, empty cache"] = Job([*ours, "--resolve-only"], empty_cache)
+        jobs[f"{count}, indexed"] = Job([*ours, "--resolve-only"])
+    side_by_side(jobs, rounds=1)
+
+
+SECTIONS = {section.__name__: section for section in (resolve, matrix, scale)}
 
 if __name__ == "__main__":
     corpus.use_store()

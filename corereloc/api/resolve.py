@@ -22,7 +22,9 @@ def resolve(
     opened = open_object(obj)
     target = open_kernel(kernel)
     require_programs([opened], setup or Setup())
-    resolution, groups = resolve_selected(opened, Resolver(target), setup or Setup())
+    resolution, groups = resolve_selected(
+        opened, Resolver(target), (setup or Setup()).for_object(opened.label)
+    )
 
     def pieces() -> list[bytes | memoryview]:
         errors = sum(len(g.sites) for g in resolution.groups if g.answer.status == ERROR)
@@ -45,7 +47,6 @@ def resolve_selected(
     obj: BpfObject, resolver: Resolver, setup: Setup
 ) -> tuple[Resolution, list[Group]]:
     """Return the whole resolution, and the part of it that concerns the chosen programs."""
-    setup = setup.for_object(obj.label)
     if not (setup.programs or setup.skip):
         resolution = resolver.resolve(obj)
         return resolution, resolution.groups

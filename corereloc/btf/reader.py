@@ -1,8 +1,8 @@
 """A lazy reader: types refer to each other by id, and each is decoded when first used."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import compress, count
 from typing import NamedTuple
 
 from corereloc import limits
@@ -16,6 +16,7 @@ Remember = Callable[[str, Callable[[], bytes]], bytes]
 
 # Tells tables apart for good, which id() would not.
 _SERIALS = count()
+_NAME_BYTES = bytes([0, *range(0x20, 0x7F), *range(0x80, 0x100)])
 _LONG_WORDS = (["long"], ["int", "long"], ["long", "unsigned"], ["int", "long", "unsigned"])
 
 
@@ -45,13 +46,13 @@ class Placement(NamedTuple):
 class Type:
     """One record of a BTF. Two handles on one record are the same object."""
 
-    __slots__ = ("_names", "at", "btf", "flag", "id", "kind", "name", "size_or_id", "vlen")
+    __slots__ = ("_name", "_names", "at", "btf", "flag", "id", "kind", "size_or_id", "vlen")
 
-    def __init__(self, btf: "Btf", id: int, at: int, name: str, info: int, size_or_id: int) -> None:
+    def __init__(self, btf: "Btf", id: int, at: int, info: int, size_or_id: int) -> None:
         self.btf = btf
         self.id = id
         self.at = at
-        self.name = name
+        self._name = None if id else ""
         self.kind = info >> 24 & fmt.KIND_MASK
         self.flag = info >> 31 == 1
         self.vlen = info & fmt.VLEN_MASK
@@ -60,6 +61,12 @@ class Type:
 
     def __repr__(self) -> str:
         return f"<type {self.id} of kind {self.kind} {self.name!r}>"
+
+    @property
+    def name(self) -> str:
+        if self._name is None:
+            self._name = self.btf.names_at([self.btf.words[self.at]])[0]
+        return self._name
 
     def tail(self, word: int) -> int:
         return self.btf.words[self.at + fmt.HEAD_WORDS + word]
@@ -166,7 +173,9 @@ class Type:
             raise self.endless()
         names = self.names
         position = names.index(name) if name in names else len(names)
-        for anonymous in self.anonymous_positions(position):
+        anonymous = -1
+        for _ in range(names[:position].count("")):
+            anonymous = names.index("", anonymous + 1)
             holder = self.member(anonymous)
             inner = holder.type.bare
             if inner.kind in fmt.COMPOSITES and inner not in seen:
@@ -174,12 +183,6 @@ class Type:
                 if path := inner._find_member(name, seen, depth + 1):
                     return (holder, *path)
         return (self.member(position),) if position < len(names) else None
-
-    def anonymous_positions(self, stop: int) -> Iterator[int]:
-        at = -1
-        for _ in range(self.names[:stop].count("")):
-            at = self.names.index("", at + 1)
-            yield at
 
     def fields(self) -> Iterator[tuple[Member, int]]:
         """Yield each named member, through anonymous ones, with its bit offset in this type."""
@@ -244,7 +247,7 @@ class Btf:
         self.byte_order = self.header.byte_order
         self._stated_pointer_size = pointer_size
         self._remember = remember
-        self._name_tables: dict[str, memoryview[int]] = {}
+        self._name_tables: dict[str, index.NameTable] = {}
         self._check_strings()
         self.first_id: int = base.end_id if base else 1
         self._first_string: int = base.strings_end if base else 0
@@ -259,7 +262,7 @@ class Btf:
             remember("positions", lambda: index.build_positions(self.words, self.shapes, label))
         )
         self.end_id: int = self.first_id + len(self.positions)
-        self._types: dict[int, Type] = {} if base else {0: Type(self, 0, 0, "", 0, 0)}
+        self._types: dict[int, Type] = {} if base else {0: Type(self, 0, 0, 0, 0)}
 
     def _check_strings(self) -> None:
         start, stop = self.header.strings.start, self.header.strings.stop
@@ -284,8 +287,7 @@ class Btf:
         if id >= self.end_id:
             raise damaged(self.label, "BTF", f"it refers to type {id}, past its last")
         words, at = self.words, self.positions[id - self.first_id]
-        name = self.names_at([words[at]])[0]
-        found = self._types[id] = Type(self, id, at, name, words[at + 1], words[at + 2])
+        found = self._types[id] = Type(self, id, at, words[at + 1], words[at + 2])
         return found
 
     def __iter__(self) -> Iterator[Type]:
@@ -297,32 +299,35 @@ class Btf:
         while (at := self.kinds.find(kind, at + 1)) >= 0:
             yield self[self.first_id + at]
 
-    def _raw_strings(self, offsets: list[int]) -> list[bytes]:
+    def _raw_strings(self, offsets: Sequence[int]) -> list[bytes]:
         if self.base and min(offsets, default=self._first_string) < self._first_string:
             return [
                 (self if offset >= self._first_string else self.base)._raw_strings([offset])[0]
                 for offset in offsets
             ]
-        if max(offsets, default=0) >= self.strings_end and offsets:
+        if offsets and max(offsets) >= self.strings_end:
             raise damaged(self.label, "BTF", "a name lies outside its string table")
         data, shift = self.data, self.header.strings.start - self._first_string
-        find, longest = data.find, limits.NAME_BYTES
+        # Nearly every name is short, and a short slice is the quickest way to its end.
         return [
-            data[at : end if (end := find(b"\0", at, at + longest)) >= 0 else at + longest]
+            name if end else data[at : at + limits.NAME_BYTES].partition(b"\0")[0]
             for offset in offsets
             for at in (offset + shift,)
+            for name, end, _ in (data[at : at + 64].partition(b"\0"),)
         ]
 
-    def _checked_names(self, offsets: list[int]) -> tuple[list[bytes], str]:
+    def _checked_names(self, offsets: Sequence[int]) -> tuple[list[bytes], bytes]:
         """Read names, refusing any that no compiler writes, lest damage pass for absence."""
         names = self._raw_strings(offsets)
-        joined = b"\0".join(names).decode(errors="backslashreplace")
-        if names.count(b"") != offsets.count(0) or not joined.replace("\0", "").isprintable():
+        joined = b"\0".join(names)
+        has_blank = not all(names) and names.count(b"") != offsets.count(0)
+        if has_blank or joined.translate(None, _NAME_BYTES):
             raise damaged(self.label, "BTF", "a name is blank or holds control characters")
         return names, joined
 
-    def names_at(self, offsets: list[int]) -> list[str]:
-        return self._checked_names(offsets)[1].split("\0") if offsets else []
+    def names_at(self, offsets: Sequence[int]) -> list[str]:
+        joined = self._checked_names(offsets)[1]
+        return joined.decode(errors="backslashreplace").split("\0") if offsets else []
 
     def text(self, offset: int) -> str:
         """Return any string, such as a line of source."""
@@ -334,9 +339,10 @@ class Btf:
 
     def names_of(self, kinds: frozenset[int]) -> tuple[list[int], list[bytes]]:
         """Return the record numbers and raw names of this table's own named types of some kinds."""
-        words, positions = self.words, self.positions
-        numbers = [n for n in index.select(self.kinds, kinds) if words[positions[n]]]
-        return numbers, self._checked_names([words[positions[n]] for n in numbers])[0]
+        numbers = index.select(self.kinds, kinds)
+        offsets = index.gather(self.words, index.gather(self.positions, numbers))
+        named = list(filter(None, offsets))
+        return list(compress(numbers, offsets)), self._checked_names(named)[0]
 
     def flavors(self, kind: int, name: str) -> tuple[Type, ...]:
         """Return this table's own types of a kind that share an essential name, in id order."""
@@ -345,11 +351,11 @@ class Btf:
         if part not in self._name_tables:
             kinds = index.TYPE_KINDS if is_type else index.SYMBOL_KINDS
             table = self._remember(part, lambda: index.build_names(*self.names_of(kinds)))
-            self._name_tables[part] = memoryview(table).cast("Q")
+            self._name_tables[part] = index.NameTable(table)
         kind, wanted = fmt.comparable(kind), fmt.essential(name)
         found = [
             self[self.first_id + number]
-            for number in index.look_up(self._name_tables[part], name)
+            for number in self._name_tables[part].look_up(name)
             if fmt.comparable(self.kinds[number]) == kind
         ]
         return tuple(type for type in found if fmt.essential(type.name) == wanted)

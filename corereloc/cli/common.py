@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from corereloc import settings
 from corereloc.api.inputs import open_kernel
 from corereloc.errors import InputError
-from corereloc.kernel.target import Kernel
+from corereloc.kernel.target import Extras, Kernel
 from corereloc.model.setup import Setup
 
 if TYPE_CHECKING:
@@ -34,17 +34,14 @@ def project_settings(options: argparse.Namespace) -> settings.Settings:
     return stored._replace(setup=setup, catalogues=(*stored.catalogues, *options.catalogue))
 
 
+def extras_from(options: argparse.Namespace) -> Extras:
+    return Extras(options.kconfig, options.symbols, tuple(options.module), options.external_btf)
+
+
 def kernel_from(
     options: argparse.Namespace, name: str | None, project: settings.Settings
 ) -> Kernel:
-    return open_kernel(
-        name,
-        kconfig=options.kconfig,
-        symbols=options.symbols,
-        modules=options.module,
-        external_btf=options.external_btf,
-        catalogues=project.catalogues,
-    )
+    return open_kernel(name, **extras_from(options)._asdict(), catalogues=project.catalogues)
 
 
 @contextlib.contextmanager

@@ -62,7 +62,7 @@ def _program_options(parser: Parser) -> Any:
     return group
 
 
-def _strict_option(parser: Parser) -> None:
+def _strict_option(parser: Any) -> None:
     parser.add_argument("--strict", action="store_true", help="exit 1 on warnings and unknowns too")
 
 
@@ -89,6 +89,63 @@ def _add_resolve(commands: Any) -> None:
     _kernel_options(parser)
 
 
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up")
+    return int(text)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    number, _, count = text.partition("/")
+    if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N, with I from 1 to N")
+    return int(number), int(count)
+
+
+def _jobs_option(parser: Parser) -> None:
+    text = "how many workers or guests to run at once (default: one for each core)"
+    parser.add_argument("-j", "--jobs", metavar="N", type=_positive, help=text)
+
+
+def _report_options(parser: Parser) -> None:
+    group = parser.add_argument_group("report")
+    group.add_argument("--format", choices=("text", "json"), default="text")
+    group.add_argument("-v", "--verbose", action="store_true", help="leave nothing out")
+    _strict_option(group)
+
+
+def _add_matrix(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "matrix",
+        "check every object on every kernel",
+        "prog.o --kernels /boot btfhub-archive/ubuntu",
+        "./agent --kernels debian --vm",
+    )
+    _file(parser, "objects", metavar="OBJ", nargs="+", help=_OBJECT_HELP)
+    text = "kernels in any form, folders to search, or names from the catalogue"
+    _file(parser, "--kernels", metavar="KERNEL", nargs="+", action="extend", help=text)
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--resolve-only", action="store_true", help="only resolve the relocations")
+    mode.add_argument("--vm", action="store_true", help="boot each kernel and ask its verifier")
+    _jobs_option(parser)
+    text = "take only this share of the kernels; `corereloc merge` joins the JSON"
+    parser.add_argument("--shard", metavar="I/N", type=_shard, help=text)
+    _report_options(parser)
+    _program_options(parser)
+    _kernel_options(parser, btf=False)
+
+
+def _add_kernels(commands: Any) -> None:
+    summary = "list, fetch or remove the catalogue's kernels"
+    parser = _command(commands, "kernels", summary, "list", "fetch debian", "clean debian-5.10")
+    parser.add_argument("action", nargs="?", choices=("list", "fetch", "clean"), default="list")
+    parser.add_argument("names", metavar="NAME", nargs="*", help="kernels or sets (default: all)")
+    parser.add_argument("--mirror", metavar="URL", help="a Debian mirror (default: apt's)")
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    _project_options(parser)
+
+
 def build_parser() -> Parser:
     parser = Parser(
         prog="corereloc",
@@ -98,5 +155,6 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"corereloc {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    _add_resolve(commands)
+    for add in (_add_resolve, _add_matrix, _add_kernels):
+        add(commands)
     return parser

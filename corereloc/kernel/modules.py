@@ -79,7 +79,7 @@ class Modules:
         return Btf(self._contents[name][0], label, base=self._base, module=name)
 
     @cached_property
-    def _index(self) -> tuple[list[str], "memoryview[int]"]:
+    def _index(self) -> tuple[list[str], index.NameTable]:
         def build() -> tuple[list[str], bytes]:
             modules = [name for name, (types, _) in self._contents.items() if types]
             numbers: list[int] = []
@@ -91,7 +91,7 @@ class Modules:
             return modules, index.build_names(numbers, names)
 
         modules, table = self._cache.remember_value("module-names", build)
-        return modules, memoryview(table).cast("Q")
+        return modules, index.NameTable(table)
 
     @property
     def with_btf(self) -> list[str]:
@@ -104,7 +104,7 @@ class Modules:
 
     def flavors(self, kind: int, name: str) -> tuple[Type, ...]:
         modules, table = self._index
-        holders = dict.fromkeys(modules[number] for number in index.look_up(table, name))
+        holders = dict.fromkeys(modules[number] for number in table.look_up(name))
         return tuple(type for holder in holders for type in self.btf(holder).flavors(kind, name))
 
     def load_order(self, wanted: list[str]) -> list[str]:

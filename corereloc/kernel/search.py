@@ -2,9 +2,11 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from corereloc import files
 from corereloc.errors import InputError
 from corereloc.kernel import origin
 from corereloc.kernel.modules import is_module_file
@@ -59,9 +61,26 @@ def named(name: str, extras: Extras, catalogues: Iterable[str]) -> list[Referenc
     return found
 
 
-def in_folder(folder: str, extras: Extras) -> Iterator[Reference]:
+def everything_in(name: str, extras: Extras, catalogues: Iterable[str]) -> Iterator[Reference]:
+    """Like `named`, but a folder is searched for all the kernels that it holds."""
+    for reference in named(name, extras, catalogues):
+        path = str(reference.source)
+        if os.path.isdir(path) and not _is_one_kernel(path):
+            yield from _in_folder(path, reference.extras)
+        else:
+            yield reference
+
+
+def _is_one_kernel(folder: str) -> bool:
+    """Tell a folder that is laid out like /sys/kernel/btf."""
+    with files.failing_as_input(folder):
+        names = os.listdir(folder)
+    others = (os.path.join(folder, name) for name in names if name != "vmlinux")
+    return "vmlinux" in names and all(os.path.isfile(p) and origin.is_split_btf(p) for p in others)
+
+
+def _in_folder(folder: str, extras: Extras) -> Iterator[Reference]:
     """Yield each file under a folder that could be a kernel. Only opening one can tell."""
-    seen = set()
     for top, folders, names in os.walk(folder, onerror=_refuse_unreadable):
         folders[:] = sorted(name for name in folders if name != ".git")
         for name in sorted(names):
@@ -69,15 +88,29 @@ def in_folder(folder: str, extras: Extras) -> Iterator[Reference]:
             # Modules belong to the kernel that they lie beside, so they are not even strays.
             if is_module_file(name) or ("vmlinux" in names and origin.is_split_btf(path)):
                 continue
-            is_special = os.path.exists(path) and not os.path.isfile(path)
-            if is_special or (real := os.path.realpath(path)) in seen:
+            if not _is_worth_opening(path):
                 continue
-            seen.add(real)
             # A file that is named like a kernel but is none must not be skipped in silence.
             claims = re.fullmatch(r".*\.btf|vmlinu[xz](-\d.*)?", name) and not name.endswith(
                 (".hmac", ".sig", ".h", ".failed")
             )
             yield Reference(path, path, extras, may_be_stray=not claims)
+
+
+def _is_worth_opening(path: str) -> bool:
+    """Links such as /boot/vmlinuz name a kernel twice, and a pipe or device is never one."""
+    try:
+        status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode):
+            status = os.stat(path)
+            is_beside = os.path.dirname(os.path.realpath(path)) == os.path.realpath(
+                os.path.dirname(path)
+            )
+            if is_beside and not re.search(r"\d\.\d", os.path.basename(path)):
+                return False
+    except OSError:
+        return True
+    return stat.S_ISREG(status.st_mode)
 
 
 def _refuse_unreadable(error: OSError) -> None:

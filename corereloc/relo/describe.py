@@ -54,7 +54,7 @@ class DescribedGroup:
             _as_c_value(local, question.spec, question.kind),
             _as_c_value(answer.value, answer.match, question.kind),
             reasons.reason(self._group, self._obj),
-            answer.match.root.btf.module if answer.match else None,
+            answer.module,
             reasons.successors(self._group),
         )
 

@@ -67,6 +67,11 @@ class Question:
     def path(self) -> str:
         return self.spec.path
 
+    @property
+    def plain_path(self) -> str:
+        """The path without the root's flavor, as the kernel's own source would write it."""
+        return fmt.essential(self.root.name) + self.path.removeprefix(self.root.name)
+
     def match(self, candidate: Type) -> match.Outcome:
         if not self.spec.steps:
             return match.match_type(self.root, candidate, self.kind)

@@ -40,6 +40,8 @@ class Answer(NamedTuple):
     match: Spec | None
     # Each candidate that was tried, with its match or the reason that there was none.
     trail: tuple[tuple[Type, Outcome], ...]
+    # The module that defines the match, if vmlinux does not.
+    module: str | None = None
 
     @property
     def survivors(self) -> Candidates:
@@ -191,7 +193,8 @@ class Resolver:
                 return Answer(POISONED, None, patch.poison(word), cause, None, trail)
         edit = question.objection or patch.rewrite(word, local, target)
         if isinstance(edit, patch.Patch):
-            return Answer(RESOLVED, target.number, edit, cause, match, trail)
+            module = match.root.btf.module if match else None
+            return Answer(RESOLVED, target.number, edit, cause, match, trail, module)
         if edit is None:
             cause = causes.UnsafeResize(local.load_bytes, target.load_bytes)
             return Answer(POISONED, None, patch.poison(word), cause, match, trail)

@@ -47,13 +47,27 @@ class Page:
             self._segments.append(Segment(_text(span), style))
         self._segments.append(_NEW_LINE)
 
-    def prose(self, text: str, *, lead: Span = "", indent: int = 0, style: str = "none") -> None:
-        """Wrap a sentence to the page, with its later lines hanging under its first word."""
-        text, hang = printable(text), indent + len(_text(lead))
-        room = max(self.width - hang, 20)
+    def blank_line(self) -> None:
+        """Leave a gap, unless there is one already."""
+        if self._segments[-2:] != [_NEW_LINE, _NEW_LINE]:
+            self.line()
+
+    def prose(
+        self, text: str, *, lead: Span = "", indent: int = 0, style: str = "none", hang: int = 0
+    ) -> None:
+        """Wrap a sentence. Later lines start at `hang`, by default under the first word."""
+        text, start_at = printable(text), indent + len(_text(lead))
+        hang = hang or start_at
         lines = [text]
-        if len(text) > room:
-            lines = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+        if start_at + len(text) > self.width:
+            wrapper = textwrap.TextWrapper(
+                self.width,
+                " " * start_at,
+                " " * hang,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+            lines = [line.lstrip() for line in wrapper.wrap(text)]
         for number, line in enumerate(lines):
             start = (" " * hang,) if number else (" " * indent, lead)
             self.line(*start, (line, style))
@@ -65,20 +79,22 @@ class Page:
             for column in zip(*rows, strict=True)
         ]
 
-    def row(self, cells: Sequence[Span], widths: Sequence[int], indent: int = 0) -> None:
+    def row(
+        self, cells: Sequence[Span], widths: Sequence[int], indent: int = 0, gap: int = 2
+    ) -> None:
         """A cell that is too long for its column takes a line of its own: nothing is cut."""
         spans: list[Span] = [" " * indent]
-        gap, start = 0, indent
+        padding, start = 0, indent
         for cell, width in zip(cells, widths, strict=True):
             size = cell_len(_text(cell))
-            start += width + 2
+            start += width + gap
             if size:
-                spans += [" " * gap, cell]
-                gap = 0
-            gap += width - size + 2
+                spans += [" " * padding, cell]
+                padding = 0
+            padding += width - size + gap
             if size > width:
                 self.line(*spans)
-                spans, gap = [], start
+                spans, padding = [], start
         if any(map(_text, spans)):
             self.line(*spans)
 

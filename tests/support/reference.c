@@ -3,6 +3,7 @@
  *   reference relocate              OBJECT<tab>BTF[<tab>MODULE_BTF]... on each line of input
  *   reference patch OBJECT BTF OUT  the whole job of `corereloc resolve -o`
  *   reference fleet OBJECT... -- BTF...
+ *   reference distill BTF MODULE_BTF BASE_OUT MODULE_OUT
  *   as a guest's /init              loads what /job lists, and answers on the second serial port
  */
 #define _GNU_SOURCE
@@ -169,6 +170,23 @@ static int fleet(char **paths)
 	return 0;
 }
 
+static int distill(char **paths)
+{
+	struct btf *kernel = need(btf__parse(paths[0], NULL), paths[0]), *parts[2];
+
+	if (btf__distill_base(need(btf__parse_split(paths[1], kernel), paths[1]), parts, parts + 1))
+		return 1;
+	for (int i = 0; i < 2; i++) {
+		FILE *out = need(fopen(paths[2 + i], "w"), paths[2 + i]);
+		__u32 size;
+		const void *data = btf__raw_data(parts[i], &size);
+
+		fwrite(data, size, 1, out);
+		fclose(out);
+	}
+	return 0;
+}
+
 static char said[400];
 
 /* Keeps libbpf's first warning or, better, the verifier's last words. */
@@ -300,5 +318,7 @@ int main(int count, char **words)
 		return relocate_each_line();
 	if (count == 5 && !strcmp(words[1], "patch"))
 		return patch(words[2], words[3], words[4]);
+	if (count == 6 && !strcmp(words[1], "distill"))
+		return distill(words + 2);
 	return count > 2 && !strcmp(words[1], "fleet") ? fleet(words + 2) : 2;
 }

@@ -1,0 +1,30 @@
+"""`corereloc matrix`."""
+
+import argparse
+
+from corereloc.api.matrix import matrix
+from corereloc.cli import common, outputs
+from corereloc.cli.progress import progress_bar
+from corereloc.errors import InputError
+
+
+def run(options: argparse.Namespace) -> int:
+    project = common.project_settings(options)
+    kernels = options.kernels or project.kernels
+    if not kernels:
+        raise InputError("--kernels", "none is given", "name some, here or in corereloc.toml")
+    publisher = outputs.Publisher(options)
+    with progress_bar("kernels") as on_progress:
+        report = matrix(
+            options.objects,
+            kernels,
+            resolve_only=options.resolve_only,
+            vm=options.vm,
+            setup=project.setup,
+            jobs=options.jobs,
+            shard=options.shard,
+            extras=common.extras_from(options),
+            catalogues=project.catalogues,
+            on_progress=on_progress,
+        )
+    return publisher.publish(report)

@@ -1,0 +1,285 @@
+"""The results of `check`, `verify` and `matrix`: a cell for each object on each kernel."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from corereloc.model.source import Location
+
+LOADS, FAILS, UNKNOWN = "loads", "fails", "unknown"
+ERROR, WARNING, NOTE = SEVERITIES = "error", "warning", "note"
+RESOLVE_ONLY, CHECK, VERIFY = "resolve", "check", "verify"
+
+# Findings that say why a question got no answer, and the exit status that each calls for.
+UNREADABLE_KERNEL, CANNOT_ASK = "unreadable-kernel", "cannot-ask"
+UNANSWERED = {UNREADABLE_KERNEL: 2, CANNOT_ASK: 3}
+
+
+class Step(NamedTuple):
+    """A branch decision on the way to a finding."""
+
+    location: Location | None
+    text: str
+
+
+class Finding(NamedTuple):
+    code: str
+    severity: str
+    message: str
+    # What it is about, such as a member or a hook. It holds no line number and no offset.
+    subject: str
+    programs: tuple[str, ...] = ()
+    location: Location | None = None
+    expected: str | None = None
+    found: str | None = None
+    steps: tuple[Step, ...] = ()
+    notes: tuple[str, ...] = ()
+    fix: str | None = None
+    # C to paste.
+    snippet: str | None = None
+    # The verifier's log, or its end.
+    log: str | None = None
+    # Whether a baseline already has it.
+    known: bool = False
+
+    @property
+    def source(self) -> str | None:
+        return str(self.location) if self.location else None
+
+    @property
+    def cause(self) -> tuple[str, str, str]:
+        """What makes findings on different kernels the same problem."""
+        return self.code, self.severity, self.subject
+
+
+class ProgramVerdict(NamedTuple):
+    """For loading the program alone."""
+
+    name: str
+    verdict: str
+    autoload: bool = True
+    predicted: str | None = None
+    # What the verifier processed, and how long the load took.
+    instructions: int | None = None
+    seconds: float | None = None
+    log: str | None = None
+    # Whether a baseline already has this verdict.
+    known: bool = False
+
+    @property
+    def is_mispredicted(self) -> bool:
+        return {self.verdict, self.predicted} == {LOADS, FAILS}
+
+
+class Counts(NamedTuple):
+    resolved: int = 0
+    poisoned: int = 0
+    error: int = 0
+
+
+class Outcome(NamedTuple):
+    """A cell without its names. Many kernels share one."""
+
+    verdict: str
+    programs: tuple[ProgramVerdict, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    counts: Counts | None = None
+    dead_poison: int | None = None
+    predicted: str | None = None
+
+    @property
+    def unanswered(self) -> Finding | None:
+        return next((finding for finding in self.findings if finding.code in UNANSWERED), None)
+
+    def problems(self, strict: bool = False) -> list[Finding | ProgramVerdict]:
+        """Return what makes the run fail. A baseline's known findings and verdicts do not."""
+        severities = (ERROR, WARNING) if strict else (ERROR,)
+        verdicts = (FAILS, UNKNOWN) if strict else (FAILS,)
+        return [
+            *(f for f in self.findings if f.severity in severities and not f.known),
+            *(p for p in self.programs if p.verdict in verdicts and not p.known),
+        ]
+
+    def exit_status(self, strict: bool = False) -> int:
+        if reason := self.unanswered:
+            return UNANSWERED[reason.code]
+        return int(bool(self.problems(strict)))
+
+
+def unanswered(code: str, message: str) -> Outcome:
+    return Outcome(UNKNOWN, findings=(Finding(code, ERROR, message, message),))
+
+
+class Interner:
+    """Returns one shared copy of equal outcomes, and of their equal parts."""
+
+    def __init__(self) -> None:
+        self._kept: dict[object, Any] = {}
+
+    def __call__(self, outcome: Outcome) -> Outcome:
+        kept = self._kept
+        found: Outcome | None = kept.get(outcome)
+        if found is None:
+            findings = tuple(kept.setdefault(finding, finding) for finding in outcome.findings)
+            programs = kept.setdefault(outcome.programs, outcome.programs)
+            found = outcome._replace(findings=findings, programs=programs)
+            kept[found] = found
+        return found
+
+
+class Column(NamedTuple):
+    """One kernel, with an outcome for each object."""
+
+    kernel: str
+    release: str | None
+    outcomes: tuple[Outcome, ...]
+
+
+def _natural(text: str) -> list[tuple[int, str]]:
+    return [
+        (int(digits or -1), rest) for digits, rest in re.findall(r"([0-9]{0,18})([^0-9]*)", text)
+    ]
+
+
+def version_order(column: Column) -> tuple[object, ...]:
+    """Kernels of unknown release come last."""
+    return (
+        not column.release,
+        _natural(column.release or ""),
+        _natural(column.kernel),
+        column.kernel,
+    )
+
+
+class Cell(NamedTuple):
+    object: str
+    kernel: str
+    release: str | None
+    outcome: Outcome
+
+    @property
+    def verdict(self) -> str:
+        return self.outcome.verdict
+
+    @property
+    def predicted(self) -> str | None:
+        return self.outcome.predicted
+
+    @property
+    def programs(self) -> tuple[ProgramVerdict, ...]:
+        return self.outcome.programs
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.outcome.findings
+
+    @property
+    def counts(self) -> dict[str, int] | None:
+        return self.outcome.counts._asdict() if self.outcome.counts else None
+
+
+class Problem(NamedTuple):
+    """One cause in one object, with every kernel that has it."""
+
+    object: str
+    finding: Finding
+    columns: list[Column]
+
+
+class Span(NamedTuple):
+    """The kernels, in version order, from one change of a program's verdict to the next."""
+
+    verdict: str
+    first: Column
+
+
+class Fixed(NamedTuple):
+    """A finding of the baseline that is gone from some kernels."""
+
+    object: str
+    code: str
+    message: str
+    kernels: tuple[str, ...]
+
+
+class Report:
+    def __init__(
+        self,
+        mode: str,
+        objects: list[str],
+        columns: list[Column],
+        *,
+        skipped: int = 0,
+        shard: tuple[int, int] | None = None,
+        fixed: list[Fixed] | None = None,
+    ) -> None:
+        self.mode = mode
+        self.objects = objects
+        self.columns = sorted(columns, key=version_order)
+        # Files in the searched folders that hold no kernel.
+        self.skipped = skipped
+        self.shard = shard
+        # None unless the report was compared with a baseline.
+        self.fixed = fixed
+
+    def each_cell(self) -> Iterator[Cell]:
+        for at, name in enumerate(self.objects):
+            for column in self.columns:
+                yield Cell(name, column.kernel, column.release, column.outcomes[at])
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return list(self.each_cell())
+
+    @cached_property
+    def sharing(self) -> list[list[tuple[Outcome, list[Column]]]]:
+        """For each object, its distinct outcomes with the kernels that have each."""
+        shared = []
+        for at in range(len(self.objects)):
+            found: dict[int, tuple[Outcome, list[Column]]] = {}
+            for column in self.columns:
+                outcome = column.outcomes[at]
+                found.setdefault(id(outcome), (outcome, []))[1].append(column)
+            shared.append(list(found.values()))
+        return shared
+
+    def exit_status(self, strict: bool = False) -> int:
+        outcomes = (outcome for shared in self.sharing for outcome, _ in shared)
+        return max((outcome.exit_status(strict) for outcome in outcomes), default=0)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """Each distinct problem once, the gravest first, as the oldest kernel with it shows it."""
+        found: dict[object, Problem] = {}
+        for name, shared in zip(self.objects, self.sharing, strict=True):
+            for outcome, columns in shared:
+                for finding in outcome.findings:
+                    # A kernel that gave no answer is one problem, not one for each object.
+                    owner = "" if finding.code in UNANSWERED else name
+                    key = owner, finding.cause, finding.known
+                    found.setdefault(key, Problem(owner, finding, [])).columns.extend(columns)
+        places = {id(column): at for at, column in enumerate(self.columns)}
+        problems = [
+            problem._replace(
+                columns=[
+                    self.columns[at] for at in sorted({places[id(c)] for c in problem.columns})
+                ]
+            )
+            for problem in found.values()
+        ]
+        return sorted(problems, key=lambda problem: SEVERITIES.index(problem.finding.severity))
+
+    def histories(self) -> Iterator[tuple[str, str, list[Span]]]:
+        """Yield each object and program, with where its verdict changes as kernels get newer."""
+        for at, name in enumerate(self.objects):
+            spans: dict[str, list[Span]] = {}
+            previous = None
+            for column in self.columns:
+                programs = column.outcomes[at].programs
+                for program in programs if programs is not previous else ():
+                    history = spans.setdefault(program.name, [])
+                    if not history or history[-1].verdict != program.verdict:
+                        history.append(Span(program.verdict, column))
+                previous = programs
+            yield from ((name, program, history) for program, history in spans.items())

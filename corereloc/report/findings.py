@@ -1,0 +1,45 @@
+"""A finding on a terminal, laid out as a compiler's diagnostic."""
+
+from corereloc.model.source import Location
+from corereloc.model.verdict import Finding
+from corereloc.report.page import Page
+from corereloc.report.text import shortened, some
+
+
+def _excerpt(page: Page, location: Location) -> None:
+    page.line(("  --> ", "blue"), str(location))
+    if text := location.text.strip():
+        gutter = f"{location.line:>5} | "
+        page.line((gutter, "blue"), shortened(text.expandtabs(1), page.width - len(gutter)))
+
+
+def render(page: Page, finding: Finding, facts: dict[str, str] | None = None) -> None:
+    """`facts` come first among the labelled lines."""
+    tag = f"{finding.severity}[{finding.code}]: "
+    lead = (tag, finding.severity)
+    page.prose(finding.message, lead=lead, style="bold", hang=2)
+    if finding.location:
+        _excerpt(page, finding.location)
+    steps = [
+        (f"{step.text} ({step.location.brief})" if step.location else step.text)
+        for step in finding.steps
+    ]
+    lines = [
+        *(facts or {}).items(),
+        ("programs", some(list(finding.programs), 4)),
+        ("object has", finding.expected),
+        ("kernel has", finding.found),
+        *(("reached as" if not at else "and", step) for at, step in enumerate(steps)),
+        *(("note", note) for note in finding.notes),
+        ("help", finding.fix),
+    ]
+    for label, text in lines:
+        if text:
+            page.prose(
+                text, lead=(f"{label:>10}: ", "green" if label == "help" else "dim"), indent=2
+            )
+    for line in (finding.snippet or "").splitlines():
+        page.line("      ", (line, "cyan"))
+    for line in (finding.log or "").splitlines():
+        page.line(("      | ", "dim"), line)
+    page.line()

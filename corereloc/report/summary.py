@@ -1,0 +1,64 @@
+"""The closing lines of a report, and which of its problems are shown before them."""
+
+from collections import Counter
+
+from corereloc.model import verdict
+from corereloc.model.verdict import Problem, Report
+from corereloc.report.folding import Names
+from corereloc.report.page import Page
+from corereloc.report.text import count, some
+
+_MOST_NOTES = 12
+
+
+def worth_showing(report: Report, verbose: bool) -> list[Problem]:
+    """Every new error and warning, and the first few notes."""
+    if verbose:
+        return report.problems
+    new = [problem for problem in report.problems if not problem.finding.known]
+    grave = sum(problem.finding.severity != verdict.NOTE for problem in new)
+    return new[: grave + _MOST_NOTES]
+
+
+def sentences(report: Report) -> list[str]:
+    cells: Counter[str] = Counter()
+    for outcome, columns in (pair for shared in report.sharing for pair in shared):
+        kind = outcome.verdict
+        if outcome.unanswered:
+            kind = "unanswered"
+        elif report.mode == verdict.RESOLVE_ONLY and kind != verdict.FAILS:
+            kind = "with poison" if outcome.counts and outcome.counts.poisoned else "resolves"
+        cells[kind] += len(columns)
+    tally = ", ".join(
+        f"{number:,} {kind if number == 1 else kind.removesuffix('s')}"
+        for kind, number in cells.most_common()
+    )
+    sizes = f"{count(len(report.objects), 'object')} on {count(len(report.columns), 'kernel')}"
+    new = Counter(p.finding.severity for p in report.problems if not p.finding.known)
+    lines = [
+        f"{sizes}: {tally or 'nothing to ask'}; "
+        + ", ".join(count(new[s], s) for s in verdict.SEVERITIES)
+    ]
+    if report.fixed is not None:
+        known = sum(problem.finding.known for problem in report.problems)
+        lines.append(f"against the baseline: {known:,} known, {len(report.fixed):,} fixed")
+    if report.skipped:
+        lines.append(f"skipped {count(report.skipped, 'file')} with no kernel in it")
+    if cells["with poison"]:
+        lines.append("poison fails a load only if it is reached: `corereloc check` decides")
+    return lines
+
+
+def render(page: Page, report: Report, names: Names, verbose: bool) -> None:
+    shown = worth_showing(report, verbose)
+    hidden = sum(not problem.finding.known for problem in report.problems) - len(shown)
+    if hidden > 0:
+        page.prose(f"... and {count(hidden, 'more note')}; -v shows them", style="dim")
+    for fixed in report.fixed or ():
+        where = f"{names.objects.get(fixed.object, fixed.object)}, on {some(list(fixed.kernels))}"
+        page.prose(f"{fixed.message} ({where})", lead=(f"fixed[{fixed.code}]: ", "loads"), hang=2)
+    page.blank_line()
+    for at, sentence in enumerate(sentences(report)):
+        page.prose(sentence, style="none" if at else "bold")
+    if grave := [p for p in shown if p.finding.severity != verdict.NOTE]:
+        page.prose(f"`corereloc explain {grave[0].finding.code}` tells more", style="dim")
