@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from corereloc.api.inputs import open_kernel, open_object, open_objects
     from corereloc.api.matrix import matrix
     from corereloc.api.resolve import resolve
+    from corereloc.api.verify import verify
     from corereloc.errors import CannotAskError, CorerelocError, InputError
     from corereloc.model.setup import Setup
 
@@ -22,6 +23,7 @@ __all__ = [
     "open_object",
     "open_objects",
     "resolve",
+    "verify",
 ]
 
 _HOMES = {

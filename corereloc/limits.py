@@ -26,3 +26,5 @@ SECTIONS = 1 << 18
 SYMBOLS = 4 << 20
 EMBEDDED_OBJECTS = 4096
 TEXT_FILE_BYTES = 256 * MIB
+# The kernel holds a map value's size in a signed 32-bit number.
+GLOBAL_DATA_BYTES = (1 << 31) - 1

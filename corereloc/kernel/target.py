@@ -83,6 +83,10 @@ class Kernel:
         )
 
     @property
+    def boot_image(self) -> bytes:
+        return self._cache.remember("image", lambda: self.origin.boot_image[:])
+
+    @property
     def external_btf(self) -> bool:
         return self.extras.external_btf or self._facts.is_btfhub
 

@@ -64,6 +64,8 @@ class ProgramVerdict(NamedTuple):
     instructions: int | None = None
     seconds: float | None = None
     log: str | None = None
+    # What a test run returned.
+    returned: int | None = None
     # Whether a baseline already has this verdict.
     known: bool = False
 

@@ -94,6 +94,11 @@ def decode(raw: bytes, byte_order: ByteOrder) -> "array[int]":
     return words
 
 
+def pack(words: list[int]) -> bytes:
+    """Return instructions as this machine's kernel takes them."""
+    return encode(array("Q", words), sys.byteorder)
+
+
 def encode(words: "array[int]", byte_order: ByteOrder) -> bytes:
     if sys.byteorder == "big":
         words = words[:]

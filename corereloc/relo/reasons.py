@@ -46,7 +46,7 @@ def _describe(cause: causes.Cause, group: Group) -> str:
         case causes.MissingEnumerator(enum, name):
             return f"enumerator missing: `{plain_name(enum)}` has no `{name}`"
         case causes.IncompatibleMember(local, target):
-            return _incompatible_member(_own_member(group, local), target)
+            return _incompatible_member(own_member(group, local), target)
         case causes.OutOfBounds(index, length):
             return f"index out of bounds: the target's array has {length} elements, not [{index}]"
         case causes.DifferentType(_, target) if group.question.kind == kinds.TYPE_MATCHES:
@@ -64,7 +64,7 @@ def _describe(cause: causes.Cause, group: Group) -> str:
             return rule
 
 
-def _own_member(group: Group, member: Member) -> Member:
+def own_member(group: Group, member: Member) -> Member:
     """Objects share answers, so a cause may hold another object's twin of this one's member."""
     steps = group.question.spec.steps
     return next((s for s in steps if isinstance(s, Member) and s.name == member.name), member)
@@ -128,7 +128,7 @@ def successors(group: Group) -> list[str]:
     if isinstance(cause, causes.MissingEnumerator):
         known = set(group.question.root.bare.names)
         return successor.similar_names(cause.name, [n for n in cause.enum.names if n not in known])
-    return list(successor.member_successors(cause.parent, _own_member(group, cause.local)))
+    return list(successor.member_successors(cause.parent, own_member(group, cause.local)))
 
 
 def trail(group: Group, obj: BpfObject) -> list[str]:

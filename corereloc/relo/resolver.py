@@ -1,7 +1,7 @@
 """Answers an object's questions against one target, in the order that libbpf would."""
 
 from array import array
-from collections.abc import Callable, Container
+from collections.abc import Container
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -9,7 +9,7 @@ from corereloc.btf.reader import Type
 from corereloc.elf import ByteOrder
 from corereloc.errors import InputError
 from corereloc.model.resolve import ERROR, POISONED, RESOLVED
-from corereloc.obj.object import BpfObject, Function
+from corereloc.obj.object import BpfObject, per_object
 from corereloc.obj.records import records_of
 from corereloc.relo import causes, kinds, patch
 from corereloc.relo.match import Outcome
@@ -66,15 +66,27 @@ class Group(NamedTuple):
 
 
 class Resolution:
-    def __init__(self, obj: BpfObject, groups: list[Group], depends_on_order: bool) -> None:
+    def __init__(self, obj: BpfObject, settled: list[Group], narrowed: list[Group]) -> None:
+        """`narrowed` are the groups whose root type has several candidates."""
         self.obj = obj
-        self.groups = groups
+        self.groups = settled + narrowed
+        self._settled = settled
+        self._narrowed = {site: group for group in narrowed for site in group.sites}
         # Whether another choice of programs could give other answers.
-        self.depends_on_order = depends_on_order
+        self.depends_on_order = any(
+            0 < len(group.answer.survivors) < len(group.answer.trail) for group in narrowed
+        )
 
     @cached_property
-    def by_site(self) -> dict[int, Group]:
-        return {site: group for group in self.groups for site in group.sites}
+    def _by_question(self) -> dict[Question | None, Group]:
+        return {group.question: group for group in self._settled}
+
+    def group_at(self, site: int) -> Group | None:
+        question = questions_by_site(self.obj).get(site)
+        return self._narrowed.get(site) or self._by_question.get(question)
+
+    def with_status(self, status: str) -> list[Group]:
+        return [group for group in self.groups if group.answer.status == status]
 
     @cached_property
     def code(self) -> "array[int]":
@@ -95,45 +107,43 @@ class Resolver:
         self._matches: dict[tuple[str, Type], Outcome] = {}
         self._answers: dict[tuple[str, Candidates], Answer] = {}
 
-    def resolve(self, obj: BpfObject, loaded: Container[str] | None = None) -> Resolution:
-        """Resolve every record. Only `loaded` programs, by default the automatic ones, narrow."""
+    def require_byte_order(self, obj: BpfObject) -> None:
         if obj.byte_order != self.target.byte_order:
             raise InputError(
                 obj.label,
                 f"is {obj.byte_order}-endian, and {self.target.label} is not",
                 f"compile it with `-target {'bpfeb' if obj.byte_order == 'little' else 'bpfel'}`",
             )
+
+    def resolve(self, obj: BpfObject, loaded: Container[str] | None = None) -> Resolution:
+        """Resolve every record. Only `loaded` programs, by default the automatic ones, narrow."""
+        self.require_byte_order(obj)
         groups = []
-        contested = set()
+        contested = []
         for question in questions_of(obj):
             candidates = self.candidates(question)
             if len(candidates) > 1:
-                contested.add(question)
+                contested.append(question)
             else:
                 groups.append(Group(question, self.answer(question, candidates), question.sites))
-        if contested:
-            is_loaded: Callable[[Function], bool] = (
-                (lambda program: program.autoload)
-                if loaded is None
-                else (lambda program: program.name in loaded)
-            )
-            groups += self._narrow(obj, contested, is_loaded)
-        return Resolution(obj, groups, bool(contested))
+        if not contested:
+            return Resolution(obj, groups, [])
+        if loaded is None:
+            loaded = {program.name for program in obj.programs if program.autoload}
+        return Resolution(obj, groups, self._narrow(obj, contested, loaded))
 
     def _narrow(
-        self, obj: BpfObject, contested: set[Question], is_loaded: Callable[[Function], bool]
+        self, obj: BpfObject, contested: list[Question], loaded: Container[str]
     ) -> list[Group]:
         """Take records one by one: each match drops, for its local type, the others' candidates."""
-        by_site = questions_by_site(obj)
+        ranks = _record_ranks(obj)
+        records = [(site, question) for question in contested for site in question.sites]
         # libbpf never sees a program that is not loaded, so such a one narrows only for itself.
         states: dict[tuple[Type, str], tuple[Candidates, tuple[Removal, ...]]] = {}
         groups: dict[tuple[Question, Candidates], Group] = {}
-        for site in records_of(obj).order:
-            question = by_site[site]
-            if question not in contested:
-                continue
+        for site, question in sorted(records, key=lambda record: ranks[record[0]]):
             function = obj.function_of(site)
-            scope = function.name if function.is_program and not is_loaded(function) else ""
+            scope = function.name if function.is_program and function.name not in loaded else ""
             candidates, removed = (
                 states.get((question.root, scope))
                 or states.get((question.root, ""))
@@ -199,6 +209,11 @@ class Resolver:
             cause = causes.UnsafeResize(local.load_bytes, target.load_bytes)
             return Answer(POISONED, None, patch.poison(word), cause, match, trail)
         return Answer(ERROR, None, None, edit, match, trail)
+
+
+@per_object
+def _record_ranks(obj: BpfObject) -> dict[int, int]:
+    return {site: rank for rank, site in enumerate(records_of(obj).order)}
 
 
 def _agree(

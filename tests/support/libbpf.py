@@ -64,7 +64,7 @@ def assert_agrees(obj, resolver, theirs):
     """Require libbpf's bytes, and its first error at the same record. Return our statuses."""
     resolution = resolver.resolve(obj)
     order = [site for site in records_of(obj).order if obj.function_of(site).autoload]
-    statuses = [resolution.by_site[site].answer.status for site in order]
+    statuses = [resolution.group_at(site).answer.status for site in order]
     first_error = statuses.index("error") if "error" in statuses else None
     pair = f"{obj.label} on {resolver.target.label}"
     assert first_error == (theirs.reached - 1 if theirs.error else None), pair

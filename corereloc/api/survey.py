@@ -1,0 +1,72 @@
+"""What `check`, `verify` and `matrix` share: one outcome for each object on each kernel."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from corereloc.api.inputs import KernelSource
+from corereloc.errors import InputError, WrongKindError
+from corereloc.kernel import search
+from corereloc.kernel.target import Extras, Kernel
+from corereloc.model import verdict
+from corereloc.model.verdict import Column, Outcome
+
+T = TypeVar("T")
+
+Kernels = KernelSource | Iterable[KernelSource]
+Named = search.Reference | Kernel
+# Gives each object's outcome on one kernel.
+Judge = Callable[[Kernel], list[Outcome]]
+# Called with the kernels done and the kernels in all.
+OnProgress = Callable[[int, int], None]
+
+
+def find_kernels(
+    sources: Kernels, extras: Extras | None = None, catalogues: Sequence[str] = ()
+) -> list[Named]:
+    """Expand folders and catalogue names, listing each kernel once and opening none."""
+    extras = extras or Extras()
+    if isinstance(sources, str | bytes | os.PathLike | Kernel):
+        sources = [sources]
+    found: dict[object, Named] = {}
+    for number, source in enumerate(sources, 1):
+        if isinstance(source, Kernel):
+            found[source] = source
+        elif isinstance(source, bytes):
+            found[number] = search.Reference(source, f"<kernel bytes {number}>", extras)
+        else:
+            for reference in search.everything_in(os.fspath(source), extras, catalogues):
+                found.setdefault(reference.label, reference)
+    return list(found.values())
+
+
+def or_unreadable(work: Callable[[], T]) -> T | Outcome:
+    """An object that does not suit a kernel, as by its byte order, spoils only its own cell."""
+    try:
+        return work()
+    except InputError as error:
+        return verdict.unanswered(verdict.UNREADABLE_KERNEL, str(error))
+
+
+def column_for(named: Named, judge: Judge, objects: int) -> Column | None:
+    """Return None for a stray file."""
+    try:
+        kernel = named if isinstance(named, Kernel) else named.open()
+        return Column(named.label, kernel.release, tuple(judge(kernel)))
+    except InputError as error:
+        is_stray = isinstance(named, search.Reference) and named.may_be_stray
+        if is_stray and isinstance(error, WrongKindError):
+            return None
+        outcome = verdict.unanswered(verdict.UNREADABLE_KERNEL, str(error))
+        return Column(named.label, None, (outcome,) * objects)
+
+
+def collect(results: Iterable[Column | None], total: int, on_progress: OnProgress) -> list[Column]:
+    """Keep one copy of each distinct outcome, so that memory hardly grows with kernels."""
+    keep, columns = verdict.Interner(), []
+    on_progress(0, total)
+    for done, column in enumerate(results, 1):
+        on_progress(done, total)
+        if column:
+            columns.append(column._replace(outcomes=tuple(map(keep, column.outcomes))))
+    return columns

@@ -1,0 +1,96 @@
+"""`corereloc.verify`: what does the real verifier say?"""
+
+import threading
+from collections.abc import Iterator
+from functools import partial
+
+from corereloc.api import survey
+from corereloc.api.check import require_names
+from corereloc.api.inputs import KernelSource, Objects, open_kernel, open_objects
+from corereloc.errors import CannotAskError, InputError
+from corereloc.fleet import threads
+from corereloc.handoff import host, qemu
+from corereloc.handoff import vm as guests
+from corereloc.handoff.request import Handoff
+from corereloc.kernel.target import Kernel
+from corereloc.loader.plan import LoadPlan, Target
+from corereloc.model import verdict
+from corereloc.model.setup import Setup
+from corereloc.model.verdict import Column, Outcome, Report
+from corereloc.obj.object import BpfObject
+
+
+def verify(
+    objects: Objects,
+    vm: KernelSource | None = None,
+    *,
+    setup: Setup | None = None,
+    whole_log: bool = False,
+    test_run: bool = False,
+    timeout: float | None = None,
+) -> Report:
+    """Load each program on this machine's kernel or, with `vm`, on that kernel in a guest.
+
+    `test_run` also runs each program that loads once, with no input, where its type allows.
+    """
+    setup, opened = setup or Setup(), open_objects(objects)
+    if vm is not None:
+        kernel = open_kernel(vm)
+        for obj in opened:
+            Target(kernel).resolver.require_byte_order(obj)
+        results = in_guests(
+            opened, [kernel], setup, 1, whole_log=whole_log, test_run=test_run, timeout=timeout
+        )
+        columns = list(filter(None, results))
+    else:
+        require_names(opened, setup)
+        executor = host.privileged_executor()
+        target = Target(_running_kernel())
+        plans = (LoadPlan(obj, target, setup.for_object(obj.label)) for obj in opened)
+        outcomes = [
+            host.ask(executor, Handoff(p, whole_log=whole_log, test_run=test_run)) for p in plans
+        ]
+        columns = [Column(target.kernel.label, target.kernel.release, tuple(outcomes))]
+    return Report(verdict.VERIFY, [obj.label for obj in opened], columns)
+
+
+def _running_kernel() -> Kernel:
+    try:
+        return open_kernel()
+    except InputError as error:
+        raise CannotAskError(error.subject, error.cause, "ask another with --vm KERNEL") from None
+
+
+def in_guests(
+    objects: list[BpfObject],
+    kernels: list[survey.Named],
+    setup: Setup,
+    jobs: int | None,
+    *,
+    whole_log: bool = False,
+    test_run: bool = False,
+    timeout: float | None = None,
+) -> Iterator[Column | None]:
+    require_names(objects, setup)
+    guests.prepare()
+    stop = threading.Event()
+
+    def judge(kernel: Kernel) -> list[Outcome]:
+        target = Target(kernel)
+
+        def hand_off(obj: BpfObject) -> Handoff:
+            plan = LoadPlan(obj, target, setup.for_object(obj.label))
+            return Handoff(plan, whole_log=whole_log, test_run=test_run)
+
+        planned = [survey.or_unreadable(partial(hand_off, obj)) for obj in objects]
+        handoffs = [item for item in planned if isinstance(item, Handoff)]
+        real = iter(guests.ask(kernel, handoffs, stop, timeout or qemu.SILENCE_SECONDS))
+        return [next(real) if isinstance(item, Handoff) else item for item in planned]
+
+    def job(named: survey.Named) -> Column | None:
+        if stop.is_set():
+            skipped = verdict.unanswered(verdict.CANNOT_ASK, "the run was interrupted")
+            return Column(named.label, None, (skipped,) * len(objects))
+        return survey.column_for(named, judge, len(objects))
+
+    return threads.run_each(job, kernels, jobs, stop)

@@ -1,0 +1,117 @@
+"""What a kernel's BPF can do, judged by its BTF where that tells, since vendors backport."""
+
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from corereloc.btf import format as fmt
+from corereloc.btf.reader import Btf
+from corereloc.kernel.target import Kernel
+
+
+class Feature(NamedTuple):
+    since: tuple[int, int]
+    # A name that came with the feature, or in the same release: its kind, and the name.
+    kind: int = fmt.VOID
+    witness: str = ""
+
+
+GLOBAL_DATA = Feature((5, 2), fmt.FUNC, "array_map_direct_value_addr")
+JUMP32 = Feature((5, 1), fmt.STRUCT, "bpf_spin_lock")
+LOOPS = Feature((5, 3), fmt.STRUCT, "bpf_idx_pair")
+FROZEN_CONSTANTS = Feature((5, 5), fmt.STRUCT, "bpf_trampoline")
+GLOBAL_FUNCTIONS = Feature((5, 6), fmt.STRUCT, "bpf_func_info_aux")
+SLEEPABLE = Feature((5, 10), fmt.FUNC, "__bpf_prog_enter_sleepable")
+TYPED_KSYMS = Feature((5, 10), fmt.FUNC, "bpf_per_cpu_ptr")
+ATOMICS = Feature((5, 12), fmt.STRUCT, "btf_mod_pair")
+POINTER_ARGUMENTS = Feature((5, 12), fmt.STRUCT, "btf_mod_pair")
+KFUNCS = Feature((5, 13), fmt.STRUCT, "bpf_kfunc_desc")
+CALLBACKS = Feature((5, 13), fmt.FUNC, "bpf_for_each_map_elem")
+BTF_FLOAT = Feature((5, 13), fmt.FUNC, "btf_float_check_meta")
+BTF_DECL_TAG = Feature((5, 16), fmt.FUNC, "btf_decl_tag_check_meta")
+NARROW_SPILLS = Feature((5, 16), fmt.FUNC, "btf_decl_tag_check_meta")
+BTF_TYPE_TAG = Feature((5, 17), fmt.FUNC, "bpf_loop")
+XDP_FRAGMENTS = Feature((5, 18), fmt.FUNC, "bpf_xdp_get_buff_len")
+BTF_ENUM64 = Feature((6, 0), fmt.FUNC, "btf_enum64_check_meta")
+SLEEPABLE_UPROBES = Feature((6, 0), fmt.FUNC, "bpf_prog_array_free_sleepable")
+STRUCT_ARGUMENTS = Feature((6, 1), fmt.FUNC, "bpf_user_ringbuf_drain")
+KFUNC_ADDRESSES = Feature((6, 4), fmt.STRUCT, "bpf_iter_num")
+STRUCT_OPS_LINKS = Feature((6, 4), fmt.STRUCT, "bpf_struct_ops_link")
+EQUALITY_BY_RANGE = Feature((6, 4), fmt.STRUCT, "bpf_iter_num")
+ISA_V4 = Feature((6, 6), fmt.FUNC, "bpf_map_sum_elem_count")
+# Global functions are verified only if reached, take `arg:` tags, and two ranges can be compared.
+VERIFIER_6_8 = Feature((6, 8), fmt.STRUCT, "bpf_subprog_arg_info")
+MAY_GOTO = Feature((6, 9), fmt.STRUCT, "bpf_arena")
+ACQUIRE_RELEASE = Feature((6, 15), fmt.FUNC, "bpf_check_timed_may_goto")
+SHIFTED_CONTEXT = Feature((7, 1), fmt.FUNC, "__check_ctx_access")
+
+_ALL = [value for value in globals().values() if isinstance(value, Feature)]
+
+# Members of `struct pt_regs` that only one architecture has.
+_REGISTER_NAMES = {
+    "x86": {"orig_ax", "orig_rax", "orig_eax", "di", "rdi", "si", "rsi", "ax", "rax", "r15"},
+    "arm64": {"syscallno", "pstate", "orig_x0", "stackframe"},
+    "s390": {"orig_gpr2", "gprs", "psw"},
+    "powerpc": {"orig_gpr3", "gpr", "nip"},
+    "riscv": {"epc", "badaddr", "t6"},
+    "loongarch": {"csr_era", "csr_badvaddr", "csr_crmd"},
+    "arm": {"uregs"},
+}
+
+
+def architecture_of_registers(names: set[str]) -> str | None:
+    best = max(_REGISTER_NAMES, key=lambda name: len(_REGISTER_NAMES[name] & names))
+    return best if _REGISTER_NAMES[best] & names else None
+
+
+def architecture_of(btf: Btf) -> str | None:
+    """Tell the architecture that some types were written for, by its saved registers."""
+    for name in ("pt_regs", "user_pt_regs"):
+        for registers in btf.flavors(fmt.STRUCT, name)[:1]:
+            return architecture_of_registers({member.name for member, _ in registers.fields()})
+    return None
+
+
+class Features:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._btf = kernel.btf
+        self.has = cache(self._has)
+        self.enumerators = cache(self._enumerators)
+
+    def _is_witnessed(self, feature: Feature) -> bool:
+        return self._btf.find(feature.kind, feature.witness) is not None
+
+    @cached_property
+    def series(self) -> tuple[int, int] | None:
+        """The release's first two numbers or, failing that, the least that its features allow."""
+        if bounds := self._kernel.version_bounds:
+            return bounds[0][:2]
+        return max((f.since for f in _ALL if self._is_witnessed(f)), default=None)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether this is all of a kernel's BTF. In a minimized one, absence means little."""
+        return self._btf.find(fmt.ENUM, "bpf_func_id") is not None and bool(
+            self.enumerators("bpf_func_id") and fmt.FUNC_PROTO in self._btf.kinds
+        )
+
+    @cached_property
+    def lists_functions(self) -> bool:
+        """Early pahole wrote types only."""
+        return fmt.FUNC in self._btf.kinds
+
+    @cached_property
+    def architecture(self) -> str | None:
+        return architecture_of(self._btf)
+
+    def _has(self, feature: Feature) -> bool | None:
+        """None if nothing tells."""
+        if self._is_witnessed(feature) or (self.series and self.series >= feature.since):
+            return True
+        return False if self.series and (self.is_whole or self._kernel.version_bounds) else None
+
+    def _enumerators(self, enum: str) -> dict[int, str]:
+        """Return an enum's names by value, without the sentinels that only count them."""
+        found = self._btf.find(fmt.ENUM, enum)
+        pairs = found.enumerators.items() if found else ()
+        return {value: name for name, value in pairs if not name.startswith("__")}

@@ -1,0 +1,63 @@
+"""Finds the BTF type that a tracing, LSM or iterator program is loaded against."""
+
+from corereloc.btf import format as fmt
+from corereloc.btf.reader import Type
+from corereloc.kernel.features import Features
+from corereloc.kernel.target import Kernel
+from corereloc.loader.externs import doubt
+from corereloc.loader.sections import Hook
+from corereloc.model.verdict import ERROR, Finding
+
+_FORMS = {
+    "trace_raw_tp": (fmt.TYPEDEF, "btf_trace_", "tracepoint"),
+    "trace_iter": (fmt.FUNC, "bpf_iter_", "iterator"),
+    "lsm_mac": (fmt.FUNC, "bpf_lsm_", "LSM hook"),
+    "lsm_cgroup": (fmt.FUNC, "bpf_lsm_", "LSM hook"),
+}
+CHOOSE_AT_RUN_TIME = (
+    "have the application test for it, then pick another target or turn the program off; "
+    "tell corereloc the same with --attach or --skip"
+)
+
+
+def find_target(hook: Hook, program: str, kernel: Kernel, features: Features) -> Type | Finding:
+    if hook.program_type == "ext":
+        return doubt(program, "a freplace program loads against another that is given at run time")
+    if kernel.external_btf:
+        message = f"`{hook.family}` programs need the kernel's own BTF, and this kernel has none"
+        fix = "use a kprobe or a raw tracepoint on such kernels"
+        return Finding("needs-kernel-btf", ERROR, message, hook.family, fix=fix)
+    if not hook.target:
+        message = f"`{hook.family}` names no target, so the application must set one"
+        return Finding(
+            "no-attach-target", ERROR, message, program, fix=f"add --attach {program}=TARGET"
+        )
+    kind, prefix, noun = _FORMS.get(hook.attach_type or "", (fmt.FUNC, "", "function"))
+    module, _, name = hook.target.rpartition(":")
+    if found := _look_up(kernel, module, kind, prefix + name):
+        return found
+    if not features.is_whole:
+        message = f"{noun} `{name}` is not in this BTF, which is not a whole kernel's"
+        return doubt(hook.target, message, "give the kernel's full BTF")
+    notes = () if kernel.modules else ("no modules were supplied; if one has it, add --module",)
+    message = f"the kernel has no {noun} `{hook.target}` to load against"
+    return Finding(
+        "missing-target", ERROR, message, hook.target, notes=notes, fix=CHOOSE_AT_RUN_TIME
+    )
+
+
+def _look_up(kernel: Kernel, module: str, kind: int, name: str) -> Type | None:
+    """libbpf takes the module as a prefix, and a module's lookup also sees vmlinux."""
+    if not module:
+        return kernel.find(kind, name)
+    holders = [kernel.btf] if "vmlinux".startswith(module) else []
+    if modules := kernel.modules:
+        holders += [modules.btf(other) for other in modules.with_btf if other.startswith(module)]
+    return next(filter(None, (holder.find(kind, name) for holder in holders)), None)
+
+
+def prototype_of(target: Type) -> Type | None:
+    """Return the prototype of a FUNC, of a tracepoint's typedef or of a pointer to a callback."""
+    found = (target.referent if target.kind == fmt.FUNC else target).bare
+    found = found.referent.bare if found.kind == fmt.PTR else found
+    return found if found.kind == fmt.FUNC_PROTO else None

@@ -1,0 +1,180 @@
+"""An object's maps: those defined in `.maps`, and those that hold its global data."""
+
+from typing import NamedTuple
+
+from corereloc import elf, limits
+from corereloc.btf import format as fmt
+from corereloc.btf.reader import Member, Type
+from corereloc.loader import abi
+from corereloc.loader.datasec import DataSection
+from corereloc.loader.refusal import RefusedError
+from corereloc.obj.object import BpfObject
+
+ARENA_SECTION = ".addr_space.1"
+MAPS_OF_MAPS = ("array_of_maps", "hash_of_maps")
+
+_NUMBERS = ("type", "max_entries", "map_flags", "numa_node", "key_size", "value_size", "pinning")
+_RING_BUFFERS = ("ringbuf", "user_ringbuf")
+# The kernel wants no size for these, and libbpf gives a perf event array one for each CPU.
+_UNSIZED = ("perf_event_array", *(name for name in abi.MAP_TYPES if name.endswith("_storage")))
+_STACK_TRACE_BYTES = 127 * 8
+
+
+class Map(NamedTuple):
+    name: str
+    type_number: int
+    key_size: int = 0
+    value_size: int = 0
+    max_entries: int = 0
+    flags: int = 0
+    extra: int = 0
+    numa_node: int = 0
+    key_type: Type | None = None
+    value_type: Type | None = None
+    inner: "Map | None" = None
+    # The names of the maps or programs that it starts with, by key.
+    slots: tuple[tuple[int, str], ...] = ()
+    # For global data: its first content, which may be shorter than the value if the rest is 0.
+    data: bytes | None = None
+    # The ELF section's number and the offset in it, by which instructions refer to the map.
+    place: tuple[int, int] = (0, 0)
+    # Whether it was given a size here that the application would have to choose.
+    was_sized: bool = False
+
+    @property
+    def type(self) -> str:
+        is_known = self.type_number < len(abi.MAP_TYPES)
+        return abi.MAP_TYPES[self.type_number] if is_known else f"type {self.type_number}"
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.data is not None and bool(self.flags & abi.MAP_READ_ONLY_FOR_PROGRAMS)
+
+
+def defined_maps(obj: BpfObject, sections: dict[str, DataSection]) -> list[Map]:
+    section = obj.elf.last(".maps")
+    if section is None:
+        return []
+    if ".maps" not in sections:
+        raise RefusedError(".maps", "the BTF does not describe `.maps`", "compile with `-g`")
+    links = relocations_in(obj, section)
+    maps = []
+    for variable, offset, size in sections[".maps"].placements:
+        definition = variable.referent.bare
+        if variable.linkage != fmt.LINKAGE_GLOBAL or definition.kind != fmt.STRUCT:
+            raise RefusedError(variable.name, f"map `{variable.name}` is static, or is no struct")
+        found = _parse(variable.name, definition, is_inner=False)
+        if definition.names[-1:] == ["values"]:
+            start = offset + definition.member(definition.vlen - 1).offset_bits // 8
+            slots = [((at - start) // 8, s.name) for at, s in links if start <= at < offset + size]
+            found = found._replace(slots=tuple(slots))
+        maps.append(found._replace(place=(section.number, offset)))
+    return maps
+
+
+def relocations_in(obj: BpfObject, section: elf.Section) -> list[tuple[int, elf.Symbol]]:
+    tables = (s for s in obj.elf.sections if s.type == "SHT_REL" and s.info == section.number)
+    return [entry for table in tables for entry in obj.elf.relocations(table)]
+
+
+def _parse(name: str, definition: Type, *, is_inner: bool) -> Map:
+    def refuse(cause: str) -> RefusedError:
+        return RefusedError(name, f"map `{name}` {cause}")
+
+    numbers: dict[str, int] = {}
+    types: dict[str, Type] = {}
+    inner = None
+
+    def settle(field: str, value: int | None) -> None:
+        if value is None:
+            raise refuse(f"has a `{field}` that is not written with __uint() or __type()")
+        if field.endswith("_size") and numbers.get(field) not in (None, 0, value):
+            raise refuse(f"has two different values for `{field}`")
+        numbers[field] = value
+
+    for member in definition.members:
+        if member.name in (*_NUMBERS, "map_extra"):
+            settle(member.name, _number(member))
+        elif member.name in ("key", "value") and member.type.kind == fmt.PTR:
+            types[member.name] = member.type.referent
+            settle(f"{member.name}_size", member.type.referent.size)
+        elif member.name == "values" and member.position == definition.vlen - 1 and not is_inner:
+            settle("value_size", 4)
+            held, kind = _held_type(member), Map(name, numbers.get("type", 0)).type
+            if held and held.kind == fmt.STRUCT and kind in MAPS_OF_MAPS:
+                inner = _parse(f"{name}.inner", held, is_inner=True)
+            elif not (held and held.kind == fmt.FUNC_PROTO and kind == "prog_array"):
+                raise refuse("has `values` that do not suit its type")
+        else:
+            raise refuse(f"has a field `{member.name}` that libbpf does not take there")
+    if not numbers.get("type"):
+        raise refuse("has no type")
+    fields = (
+        "type",
+        "key_size",
+        "value_size",
+        "max_entries",
+        "map_flags",
+        "map_extra",
+        "numa_node",
+    )
+    found = Map._make([name, *(numbers.get(field, 0) for field in fields), *Map(name, 0)[8:]])
+    return _workable(
+        found._replace(key_type=types.get("key"), value_type=types.get("value"), inner=inner)
+    )
+
+
+def _number(member: Member) -> int | None:
+    """`__uint` writes a number as a pointer to an array that long, and `__ulong` as an enum."""
+    type = member.type.bare
+    if type.kind == fmt.PTR and type.referent.kind == fmt.ARRAY:
+        return type.referent.length
+    if member.name == "map_extra" and type.kind in fmt.ENUMS and type.vlen == 1:
+        return type.raw_enum_value(0)
+    return None
+
+
+def _held_type(values: Member) -> Type | None:
+    if values.type.kind != fmt.ARRAY or values.type.length:
+        return None
+    pointer = values.type.element.bare
+    return pointer.referent.bare if pointer.kind == fmt.PTR else None
+
+
+def _workable(defined: Map) -> Map:
+    """Choose the sizes that are left to the application, and round a ring buffer as libbpf does."""
+    chosen = defined
+    if not defined.max_entries and defined.type not in _UNSIZED:
+        chosen = chosen._replace(max_entries=1, was_sized=True)
+    if defined.type == "stack_trace" and not defined.value_size:
+        chosen = chosen._replace(value_size=_STACK_TRACE_BYTES, was_sized=True)
+    if defined.type in _RING_BUFFERS and chosen.max_entries <= 1 << 31:
+        rounded = max(abi.PAGE_BYTES, 1 << (chosen.max_entries - 1).bit_length())
+        chosen = chosen._replace(max_entries=rounded)
+    return chosen
+
+
+def data_map(name: str, data: bytes, size: int, described: DataSection | None, number: int) -> Map:
+    is_read_only = name.startswith((".rodata", ".kconfig"))
+    variables = [placement.variable for placement in described.placements] if described else []
+    is_visible = described and any(v.linkage and v not in described.hidden for v in variables)
+    flags = abi.MAP_READ_ONLY_FOR_PROGRAMS * is_read_only | abi.MAP_MAPPABLE * bool(is_visible)
+    value_type = described.type if described else None
+    array = abi.MAP_TYPES.index("array")
+    return Map(name, array, 4, size, 1, flags, value_type=value_type, data=data, place=(number, 0))
+
+
+def global_data_maps(obj: BpfObject, sections: dict[str, DataSection]) -> list[Map]:
+    maps = []
+    for section in obj.elf.sections:
+        stem = "." + section.name[1:].partition(".")[0] if section.name.startswith(".") else ""
+        stems = {"SHT_PROGBITS": (".data", ".rodata"), "SHT_NOBITS": (".bss",)}.get(
+            str(section.type), ()
+        )
+        if stem in stems and section.size and not section.is_code:
+            if section.size > limits.GLOBAL_DATA_BYTES:
+                raise RefusedError(section.name, f"section `{section.name}` is too large for a map")
+            content = obj.elf.content(section)
+            described = sections.get(section.name)
+            maps.append(data_map(section.name, content, section.size, described, section.number))
+    return maps

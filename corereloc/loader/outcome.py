@@ -1,0 +1,51 @@
+"""Gathers findings about a plan into a cell, for `check` and `verify` alike."""
+
+from collections.abc import Iterable
+
+from corereloc.loader.plan import LoadPlan
+from corereloc.model.setup import matches
+from corereloc.model.verdict import ERROR, FAILS, LOADS, UNANSWERED, UNKNOWN, Finding
+
+
+def verdict_from(obstacles: Iterable[Finding]) -> str:
+    """An error among them settles it. Anything else is a reason that we cannot tell."""
+    verdicts = {
+        FAILS if o.severity == ERROR and o.code not in UNANSWERED else UNKNOWN for o in obstacles
+    }
+    return FAILS if FAILS in verdicts else UNKNOWN if verdicts else LOADS
+
+
+class Findings:
+    """One finding for each cause, listing all the programs that it concerns."""
+
+    def __init__(self, plan: LoadPlan) -> None:
+        self._plan = plan
+        self._found: dict[tuple[str, str, str], tuple[Finding, dict[str, None]]] = {}
+
+    def add(self, findings: Iterable[Finding], programs: Iterable[str] = ()) -> None:
+        for finding in findings:
+            names = self._found.setdefault(finding.cause, (finding, {}))[1]
+            names.update(dict.fromkeys(programs or finding.programs))
+
+    def _kept(self, finding: Finding) -> Finding | None:
+        """`CODE:GLOB` matches the finding's subject, its object or each of its programs."""
+        for rule in self._plan.setup.ignore:
+            code, _, glob = rule.partition(":")
+            if code != finding.code or code in UNANSWERED:
+                continue
+            label = self._plan.obj.label
+            if not glob or any(
+                matches(n, [glob]) for n in (finding.subject, label.rpartition("/")[2])
+            ):
+                return None
+            others = tuple(name for name in finding.programs if not matches(name, [glob]))
+            if finding.programs and not others:
+                return None
+            finding = finding._replace(programs=others)
+        return finding
+
+    def finish(self) -> tuple[Finding, ...]:
+        merged = (
+            finding._replace(programs=tuple(names)) for finding, names in self._found.values()
+        )
+        return tuple(filter(None, map(self._kept, merged)))

@@ -1,0 +1,88 @@
+"""Findings for poison that the verifier reaches, whether that was predicted or seen."""
+
+from corereloc.btf import format as fmt
+from corereloc.btf import render
+from corereloc.btf.reader import Member
+from corereloc.loader.externs import Extern
+from corereloc.model.verdict import ERROR, Finding
+from corereloc.obj.object import BpfObject
+from corereloc.relo import causes, kinds, reasons, successor
+from corereloc.relo.resolver import Group
+
+
+def live_poison(obj: BpfObject, group: Group, site: int) -> Finding:
+    question, cause = group.question, group.answer.cause
+    path, last = question.plain_path, question.spec.steps[-1]
+    finding = Finding(
+        "live-poison",
+        ERROR,
+        f"`{path}` is reached, but cannot be relocated: {reasons.reason(group, obj)}",
+        path,
+        location=obj.location_at(site),
+        expected=render.member_declaration(last) if isinstance(last, Member) else None,
+        fix="guard it with bpf_core_enum_value_exists()"
+        if question.kind == kinds.ENUMVAL_VALUE
+        else "guard the access with bpf_core_field_exists()",
+    )
+    if group.removed:
+        note = "which candidates are left depends on which programs are loaded, and in what order"
+        return finding._replace(notes=(*reasons.trail(group, obj), note))
+    if isinstance(cause, causes.UnsafeResize) and group.answer.match:
+        theirs = group.answer.match.steps[-1]
+        return finding._replace(
+            found=render.member_declaration(theirs) if isinstance(theirs, Member) else None,
+            fix="read it with BPF_CORE_READ_BITFIELD_PROBED(), which takes any width and sign",
+        )
+    if isinstance(cause, causes.IncompatibleMember):
+        return _with_flavor(finding, group, {cause.target.name: cause.target}, is_guess=False)
+    if isinstance(cause, causes.MissingMember):
+        nearest = successor.member_successors(cause.parent, reasons.own_member(group, cause.local))
+        return _with_flavor(finding, group, nearest, is_guess=True) if nearest else finding
+    guesses = reasons.successors(group)
+    return (
+        finding._replace(found=f"nearest by name (a guess): {', '.join(guesses)}")
+        if guesses
+        else finding
+    )
+
+
+def _with_flavor(
+    finding: Finding, group: Group, members: dict[str, Member], *, is_guess: bool
+) -> Finding:
+    listed = ", ".join(
+        f"`{render.member_declaration(m._replace(name=p))}`" for p, m in members.items()
+    )
+    finding = finding._replace(found=f"nearest by name (a guess): {listed}" if is_guess else listed)
+    cause = group.answer.cause
+    assert isinstance(cause, causes.MissingMember | causes.IncompatibleMember)
+    holder = cause.parent if isinstance(cause, causes.MissingMember) else cause.target.parent
+    if not holder.name:
+        return finding
+    path, member = next(iter(members.items()))
+    body = f"{render.member_declaration(member)};"
+    if "." in path:
+        body = f"struct {{ {body} }} {path.partition('.')[0]};"
+    flavor = f"{render.keyword(holder)} {fmt.essential(holder.name)}___alt"
+    snippet = (
+        f"{flavor} {{ {body} }} __attribute__((preserve_access_index));\n"
+        f"{flavor} *alt = (void *)ptr;\n"
+        f"if (bpf_core_field_exists(alt->{path}))\n"
+        f"    bpf_core_read(&value, sizeof(value), &alt->{path});\n"
+        f"else if (bpf_core_field_exists(ptr->{cause.local.name}))\n"
+        f"    bpf_core_read(&value, sizeof(value), &ptr->{cause.local.name});"
+    )
+    return finding._replace(
+        fix="declare the kernel's form as a flavor, and guard both:", snippet=snippet
+    )
+
+
+def live_kfunc(obj: BpfObject, extern: Extern, site: int) -> Finding:
+    return Finding(
+        "missing-kfunc",
+        ERROR,
+        f"a call to `{extern.name}` is reached, and the kernel has no such kfunc of that prototype",
+        extern.name,
+        location=obj.location_at(site),
+        expected=render.declaration(extern.declared, extern.name),
+        fix=f"guard the call with bpf_ksym_exists({extern.name})",
+    )

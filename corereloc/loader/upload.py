@@ -1,0 +1,150 @@
+"""The object's BTF as the kernel gets it: completed, then lowered to what that kernel knows."""
+
+from corereloc.btf import format as fmt
+from corereloc.btf.reader import Placement, Type
+from corereloc.btf.writer import Writer, info_word, record_words
+from corereloc.kernel import features
+from corereloc.loader.datasec import KCONFIG, KSYMS
+from corereloc.loader.plan import LoadPlan
+from corereloc.obj.object import Function
+
+# The struct that a kernel before 6.8 takes to mean "the context" in a global function.
+_CONTEXT_STRUCTS = {
+    **dict.fromkeys(("cgroup_skb", "flow_dissector", "sched_act", "sched_cls"), "__sk_buff"),
+    **dict.fromkeys(("lwt_in", "lwt_out", "lwt_seg6local", "lwt_xmit"), "__sk_buff"),
+    **dict.fromkeys(("sk_skb", "socket_filter"), "__sk_buff"),
+    **dict.fromkeys(("raw_tracepoint", "raw_tracepoint_writable"), "bpf_raw_tracepoint_args"),
+    "cgroup_device": "bpf_cgroup_dev_ctx",
+    "cgroup_sock": "bpf_sock",
+    "cgroup_sock_addr": "bpf_sock_addr",
+    "cgroup_sockopt": "bpf_sockopt",
+    "cgroup_sysctl": "bpf_sysctl",
+    "kprobe": "bpf_user_pt_regs_t",
+    "netfilter": "bpf_nf_ctx",
+    "perf_event": "bpf_perf_event_data",
+    "sk_lookup": "bpf_sk_lookup",
+    "sk_msg": "sk_msg_md",
+    "sk_reuseport": "sk_reuseport_md",
+    "sock_ops": "bpf_sock_ops",
+    "xdp": "xdp_md",
+}
+
+
+class Upload:
+    """Every type keeps its id; new ones go at the end."""
+
+    def __init__(self, plan: LoadPlan) -> None:
+        self._plan = plan
+        self._btf = plan.obj.btf
+        self._writer = Writer.copy_of(self._btf)
+        self._words = self._writer.words
+        self._retyped: dict[tuple[Type, str], int] = {}
+        self._place_variables()
+        self._define_externs()
+        self._lower()
+
+    def finish(self) -> bytes:
+        return self._writer.finish()
+
+    def _list(self, datasec: Type, size: int, entries: list[tuple[int, int, int]]) -> None:
+        self._words[datasec.at + 2] = size
+        for at, word in enumerate(word for entry in entries for word in entry):
+            self._words[datasec.at + fmt.HEAD_WORDS + at] = word & 0xFFFFFFFF
+
+    def _set_linkage(self, type: Type, linkage: int) -> None:
+        if type.kind == fmt.FUNC:
+            self._words[type.at + 1] = info_word(fmt.FUNC, linkage)
+        elif type.kind == fmt.VAR:
+            self._words[type.at + fmt.HEAD_WORDS] = linkage
+
+    def _place_variables(self) -> None:
+        blueprint = self._plan.blueprint
+        for name, section in blueprint.sections.items():
+            if name not in (KCONFIG, KSYMS):
+                self._list(section.type, section.size, list(map(_entry, section.placements)))
+            for variable in section.hidden:
+                self._set_linkage(variable, fmt.LINKAGE_STATIC)
+            if name.startswith("?"):
+                self._words[section.type.at] = self._writer.string(f"_{name[1:]}")
+        for function, declared in blueprint.declarations.items():
+            if function.symbol.hidden and not function.is_program:
+                self._set_linkage(declared, fmt.LINKAGE_STATIC)
+
+    def _define_externs(self) -> None:
+        """The kernel accepts no extern, so each is made to look defined."""
+        blueprint, writer = self._plan.blueprint, self._writer
+        if blueprint.kconfig_map is not None:
+            section = blueprint.sections[KCONFIG]
+            offsets = {extern.name: extern.offset for extern in blueprint.externs}
+            placed = [
+                p._replace(offset=offsets.get(p.variable.name, 0)) for p in section.placements
+            ]
+            size = blueprint.maps[blueprint.kconfig_map].value_size
+            self._list(section.type, size, sorted(map(_entry, placed), key=lambda entry: entry[1]))
+            for placement in placed:
+                self._set_linkage(placement.variable, fmt.LINKAGE_GLOBAL)
+        if KSYMS not in blueprint.sections:
+            return
+        section, entries = blueprint.sections[KSYMS], []
+        integer = writer.add_int("int", 4, fmt.INT_SIGNED)
+        stand_in = writer.add(fmt.VAR, "dummy_ksym", integer, [fmt.LINKAGE_GLOBAL])
+        for number, (declared, _, _) in enumerate(section.placements):
+            self._set_linkage(declared, fmt.LINKAGE_GLOBAL)
+            if declared.kind == fmt.VAR:
+                self._words[declared.at + 2] = integer
+            elif (
+                declared.kind == fmt.FUNC
+                and (prototype := declared.referent).kind == fmt.FUNC_PROTO
+            ):
+                for at, (name, type) in enumerate(prototype.parameters):
+                    if type.id and not name:
+                        self._words[prototype.at + fmt.HEAD_WORDS + 2 * at] = writer.string(
+                            "unnamed"
+                        )
+            entries.append((declared.id if declared.kind == fmt.VAR else stand_in, 4 * number, 4))
+        self._list(section.type, 4 * len(entries), entries)
+
+    def _lower(self) -> None:
+        """Rewrite each kind that the kernel lacks as an older one of the same length."""
+        has, words, of_kind = self._plan.features.has, self._words, self._btf.of_kind
+        for function in () if has(features.GLOBAL_FUNCTIONS) else of_kind(fmt.FUNC):
+            self._set_linkage(function, fmt.LINKAGE_STATIC)
+        for tag in () if has(features.BTF_DECL_TAG) else of_kind(fmt.DECL_TAG):
+            words[tag.at + 1], words[tag.at + 2], words[tag.at + 3] = info_word(fmt.INT), 1, 8
+        for number in () if has(features.BTF_FLOAT) else of_kind(fmt.FLOAT):
+            words[number.at], words[number.at + 1] = 0, info_word(fmt.STRUCT)
+        for tag in () if has(features.BTF_TYPE_TAG) else of_kind(fmt.TYPE_TAG):
+            words[tag.at], words[tag.at + 1] = 0, info_word(fmt.CONST)
+        if has(features.BTF_ENUM64):
+            return
+        byte = self._writer.add_int("enum64_placeholder", 1)
+        for enum in of_kind(fmt.ENUM):
+            words[enum.at + 1] = info_word(fmt.ENUM, enum.vlen)
+        for enum in of_kind(fmt.ENUM64):
+            words[enum.at + 1] = info_word(fmt.UNION, enum.vlen)
+            for at in range(enum.at + fmt.HEAD_WORDS, enum.at + fmt.HEAD_WORDS + 3 * enum.vlen, 3):
+                words[at + 1], words[at + 2] = byte, 0
+
+    def function_id(self, function: Function, program_type: str) -> int | None:
+        """Return a function's FUNC, retyped if the kernel cannot read its `arg:ctx` tags."""
+        blueprint = self._plan.blueprint
+        declared, context = blueprint.declarations.get(function), _CONTEXT_STRUCTS.get(program_type)
+        if declared is None:
+            return None
+        tagged = [at for at, text in blueprint.tags.get(declared, ()) if text == "arg:ctx"]
+        is_understood = self._plan.features.has(features.VERIFIER_6_8)
+        if is_understood or not (tagged and context and blueprint.is_global(function)):
+            return declared.id
+        if (declared, context) not in self._retyped:
+            writer, prototype = self._writer, record_words(declared.referent)
+            pointer = writer.add(fmt.PTR, "", writer.add(fmt.STRUCT, context))
+            for at in (at for at in tagged if 0 <= at < declared.referent.vlen):
+                prototype[fmt.HEAD_WORDS + 2 * at + 1] = pointer
+            self._retyped[declared, context] = writer.add(
+                fmt.FUNC, declared.name, writer.append(prototype), vlen=fmt.LINKAGE_GLOBAL
+            )
+        return self._retyped[declared, context]
+
+
+def _entry(placement: Placement) -> tuple[int, int, int]:
+    return placement.variable.id, placement.offset, placement.size

@@ -1,0 +1,83 @@
+"""Sets global variables, as an application does through its skeleton."""
+
+import re
+from collections.abc import Mapping
+
+from corereloc.btf import format as fmt
+from corereloc.btf import render
+from corereloc.btf.reader import Type
+from corereloc.elf import ByteOrder
+from corereloc.errors import InputError
+from corereloc.loader.blueprint import Blueprint
+from corereloc.loader.maps import Map
+
+_STEP = re.compile(r"\.(\w+)|\[([0-9]{1,9})\]")
+_WORDS = {"true": 1, "false": 0}
+
+
+def variable_name(path: str) -> str:
+    """Return `options` for `options.ports[2]`."""
+    return re.split(r"[.\[]", path, maxsplit=1)[0]
+
+
+def with_values(blueprint: Blueprint, values: Mapping[str, int | str]) -> list[Map]:
+    """Return the maps with these values in their data. Names of other objects are passed over."""
+    maps = list(blueprint.maps)
+    for path, value in values.items():
+        if found := blueprint.variables.get(variable_name(path)):
+            number, (variable, start, _) = found
+            type, offset = _follow(path, variable.referent.bare)
+            raw = _encode(path, value, type, blueprint.byte_order)
+            start += offset
+            if start + len(raw) > maps[number].value_size:
+                raise InputError(path, "lies outside its section")
+            data = (maps[number].data or b"").ljust(start + len(raw), b"\0")
+            maps[number] = maps[number]._replace(data=data[:start] + raw + data[start + len(raw) :])
+    return maps
+
+
+def _follow(path: str, type: Type) -> tuple[Type, int]:
+    rest, offset = path.removeprefix(variable_name(path)), 0
+    while rest:
+        step = _STEP.match(rest)
+        members = (
+            type.find_member(step[1]) if step and step[1] and type.kind in fmt.COMPOSITES else None
+        )
+        if step and members and not members[-1].width_bits:
+            type, offset = members[-1].type.bare, offset + sum(m.offset_bits for m in members) // 8
+        elif step and step[2] and type.kind == fmt.ARRAY and int(step[2]) < type.length:
+            type = type.element.bare
+            offset += int(step[2]) * (type.size or 0)
+        else:
+            raise InputError(path, f"`{rest}` names no whole part of `{render.declaration(type)}`")
+        rest = rest[step.end() :]
+    return type, offset
+
+
+def _encode(path: str, value: int | str, type: Type, byte_order: ByteOrder) -> bytes:
+    size = type.size or 0
+    misfit = InputError(path, f"`{value}` does not fit `{render.declaration(type)}`")
+    if type.kind == fmt.ARRAY and type.element.size == 1:
+        raw = str(value).encode(errors="surrogateescape")
+        if len(raw) > size:
+            raise misfit
+        return raw.ljust(size, b"\0")
+    if type.kind not in (fmt.INT, fmt.PTR, *fmt.ENUMS) or size > 16:
+        raise InputError(
+            path, f"is a `{render.declaration(type)}`", "set its parts, as in a.b[0]=1"
+        )
+    names = _WORDS | (type.enumerators if type.kind in fmt.ENUMS else {})
+    try:
+        number = (
+            int(value)
+            if isinstance(value, int)
+            else names[value]
+            if value in names
+            else int(value, 0)
+        )
+        if type.kind == fmt.INT and type.encoding & fmt.INT_BOOL and number not in (0, 1):
+            raise misfit
+        # -1 is the usual way to write "all ones" into an unsigned variable.
+        return number.to_bytes(size, byte_order, signed=number < 0 or type.is_signed)
+    except (ValueError, OverflowError):
+        raise misfit from None

@@ -1,0 +1,78 @@
+"""Real libbpf's verdicts, from the reference program running as a guest's first process."""
+
+import hashlib
+import threading
+from typing import NamedTuple
+
+import corereloc
+from corereloc.handoff import initramfs, qemu, vm
+from corereloc.handoff.request import Handoff
+from corereloc.loader.plan import LoadPlan, Target
+from tests.support import corpus, libbpf
+
+
+class Truth(NamedTuple):
+    verdict: str
+    said: str
+
+
+def needed_modules(objects, kernel):
+    target = Target(kernel)
+    plans = (LoadPlan(obj, target, corereloc.Setup()) for obj in objects)
+    return [name for plan in plans for name in Handoff(plan).modules]
+
+
+def _boot(image, files):
+    text = b""
+    for chunk in qemu.run(image, files, "", threading.Event(), 300):
+        text += chunk
+        if text.endswith(b"\ndone\n"):
+            break
+    return text
+
+
+def libbpf_verdicts(objects, kernel, *, custom_btfs=(None,), keep_btf=True):
+    """Return, for each custom BTF, verdicts by object and program. "" stands for the whole object.
+
+    The guest has the modules that our own would have.
+    """
+    contents = {"init": libbpf.program().read_bytes()}
+    if kernel.config:
+        contents[f"boot/config-{kernel.release}"] = kernel.config.text.encode()
+    job, asked = ["keep-btf"] * keep_btf, []
+    for name, binary in vm.module_binaries(kernel, needed_modules(objects, kernel)).items():
+        contents[f"{name}.ko"] = binary
+        job.append(f"module\t/{name}.ko")
+    for variant, btf in enumerate(custom_btfs):
+        if btf:
+            contents[f"{variant}.btf"] = btf
+            job.append(f"custom\t/{variant}.btf")
+        for number, obj in enumerate(objects):
+            contents[f"{number}.o"] = bytes(obj.data)
+            for name in ["", *(program.name for program in obj.programs)]:
+                job.append(f"load\t/{number}.o\t{name}")
+                asked.append((variant, obj.label, name))
+    contents["job"] = "".join(f"{line}\n" for line in job).encode()
+    image, files = qemu.boot_image(kernel), initramfs.archive(contents)
+    if keep_btf:
+        # The same guest gives the same answers, and both `verify` and `check` are held to them.
+        stamp = hashlib.sha256(image + files).hexdigest()[:16]
+        folder = corpus.stored(
+            f"truth-{stamp}", lambda at: (at / "text").write_bytes(_boot(image, files))
+        )
+        text = (folder / "text").read_bytes()
+    else:
+        text = _boot(image, files)
+    verdicts = [{} for _ in custom_btfs]
+    for (variant, label, name), line in zip(asked, text.decode().splitlines()[:-1], strict=True):
+        verdicts[variant][label, name] = Truth(*line.split("\t")[2:])
+    return verdicts
+
+
+def by_program(report):
+    """Our verdicts, under the same keys."""
+    return {
+        (cell.object, name): verdict
+        for cell in report.cells
+        for name, verdict in [("", cell.verdict), *((p.name, p.verdict) for p in cell.programs)]
+    }

@@ -1,0 +1,58 @@
+"""A corpus that nothing here was tuned on: the kernel's BPF selftests and sched_ext schedulers."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+from corereloc.btf import format as fmt
+from corereloc.btf import render
+from tests.support import compilers, corpus
+
+# These are written to be rejected for reasons that only a verifier can find.
+_MEANT_TO_FAIL = ("__failure", "__msg(", 'SEC("?', "__naked")
+
+
+def _header(folder):
+    """This machine's bpftool leaves the kfuncs out of vmlinux.h."""
+    btf = corpus.kernel("debian-newest").btf
+    kfuncs = [tag.referent for tag in btf.of_kind(fmt.DECL_TAG) if tag.name == "bpf_kfunc"]
+    attributes = '__attribute__((weak, section(".ksyms")))'
+    lines = [f"extern {render.declaration(f, f.name)} {attributes};" for f in kfuncs]
+    guarded = "#ifndef BPF_NO_KFUNC_PROTOTYPES\n" + "\n".join(lines) + "\n#endif\n"
+    text = (corpus.vmlinux_header() / "vmlinux.h").read_text()
+    body, _, end = text.rpartition("#endif")
+    (folder / "vmlinux.h").write_text(f"{body}{guarded}#endif{end}")
+
+
+def objects():
+    """Those that compile with clang 19 outside a kernel build."""
+    tools = corpus.linux_source() / "tools"
+    tests = tools / "testing/selftests/bpf"
+
+    def fill(folder):
+        _header(folder)
+        includes = (folder, tests, tools / "include/uapi", tools / "sched_ext/include")
+        flags = (*(f"-I{path}" for path in includes), *compilers.with_libbpf_headers())
+        flags += (
+            "-mcpu=v3",
+            "-std=gnu11",
+            "-fms-extensions",
+            "-D__x86_64__",
+            "-DENABLE_ATOMICS_TESTS",
+        )
+
+        def compile_one(source):
+            name = source.name.partition(".")[0]
+            with contextlib.suppress(AssertionError):
+                compilers.clang(source, folder / f"{name}.o", *flags)
+
+        sources = [
+            source
+            for source in (*tests.glob("progs/*.c"), *tools.glob("sched_ext/*.bpf.c"))
+            if not source.name.startswith(("btf_", "pyperf", "strobemeta", "verifier_", "loop"))
+            and "fail" not in source.name
+            and not any(word in source.read_text() for word in _MEANT_TO_FAIL)
+        ]
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(compile_one, sources))
+
+    return sorted(corpus.stored("selftest-objects", fill).glob("*.o"))
