@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from corereloc.api.check import check
+    from corereloc.api.diff import diff
     from corereloc.api.inputs import open_kernel, open_object, open_objects
     from corereloc.api.matrix import matrix
+    from corereloc.api.minimize import minimize, minimize_tree
+    from corereloc.api.reports import against_baseline, load_report, merge
     from corereloc.api.resolve import resolve
     from corereloc.api.verify import verify
     from corereloc.errors import CannotAskError, CorerelocError, InputError
@@ -18,7 +22,14 @@ __all__ = [
     "CorerelocError",
     "InputError",
     "Setup",
+    "against_baseline",
+    "check",
+    "diff",
+    "load_report",
     "matrix",
+    "merge",
+    "minimize",
+    "minimize_tree",
     "open_kernel",
     "open_object",
     "open_objects",
@@ -29,6 +40,8 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("CannotAskError", "CorerelocError", "InputError"), "errors"),
     **dict.fromkeys(("open_kernel", "open_object", "open_objects"), "api.inputs"),
+    **dict.fromkeys(("against_baseline", "load_report", "merge"), "api.reports"),
+    "minimize_tree": "api.minimize",
     "Setup": "model.setup",
 }
 

@@ -68,6 +68,17 @@ def replace(path: str, *parts: bytes | memoryview) -> None:
         raise
 
 
+def write_shared(path: str, data: bytes, twin: str | None) -> None:
+    """Write a file and its folders, as a hard link to a twin of the same content if possible."""
+    with failing_as_input(path, "write"):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        replace(path, data)
+        if twin:
+            with contextlib.suppress(OSError):
+                os.link(twin, f"{path}.link")
+                os.replace(f"{path}.link", path)
+
+
 def write(path: PathLike, *parts: bytes | memoryview) -> None:
     """Write a user's output whole or not at all. Links are followed, and devices are kept."""
     path = os.fspath(path)

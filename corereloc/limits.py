@@ -28,3 +28,7 @@ EMBEDDED_OBJECTS = 4096
 TEXT_FILE_BYTES = 256 * MIB
 # The kernel holds a map value's size in a signed 32-bit number.
 GLOBAL_DATA_BYTES = (1 << 31) - 1
+# Instructions followed for one program before its verdict is `unknown`.
+SURVEY_STEPS = 2_000_000
+SEARCH_STEPS = 300_000
+OPTIONAL_SEARCH_STEPS = 8_000

@@ -32,6 +32,16 @@ def find(folder: str) -> str | None:
     return path
 
 
+def _beside(folder: str, name: str) -> str:
+    return os.path.relpath(os.path.join(folder or ".", os.path.expanduser(name.replace("\0", ""))))
+
+
+def kernel_beside(folder: str, name: str) -> str:
+    """A path in a project's file is relative to that file. A catalogue name stays as it is."""
+    path = _beside(folder, name)
+    return path if "/" in name or os.path.exists(path) else name
+
+
 def load(path: str | None) -> Settings:
     if path is None:
         return Settings()
@@ -42,21 +52,15 @@ def load(path: str | None) -> Settings:
         raise InputError(path, "is in a newer format", "upgrade corereloc")
     tomlfile.check(table, _TOP_KEYS, path)
 
-    def beside(name: str) -> str:
-        joined = os.path.join(os.path.dirname(path), os.path.expanduser(name.replace("\0", "")))
-        return os.path.relpath(joined)
-
+    folder = os.path.dirname(path)
     objects = [
         (glob, _setup(tomlfile.check(entry, _SETUP_KEYS, path, f"objects.{glob}"), path))
         for glob, entry in table.get("objects", {}).items()
     ]
     return Settings(
         _setup(table, path)._replace(objects=objects),
-        tuple(
-            os.path.join(".", beside(name)) if "/" in name or os.path.exists(beside(name)) else name
-            for name in table.get("kernels", ())
-        ),
-        (beside(table["catalogue"]),) if "catalogue" in table else (),
+        tuple(kernel_beside(folder, name) for name in table.get("kernels", ())),
+        (_beside(folder, table["catalogue"]),) if "catalogue" in table else (),
     )
 
 

@@ -9,6 +9,9 @@ import corereloc
 from tests.support import compilers, corpus
 
 corpus.use_store()
+# The plugin looks kernels up as it collects tests, so they must be there by then.
+for name in corpus.CLOUD_KERNELS:
+    corpus.kernel_package(name)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

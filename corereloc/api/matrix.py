@@ -61,7 +61,10 @@ def matrix(
     if vm:
         from corereloc.api.verify import in_guests
 
-        mode, results = verdict.VERIFY, in_guests(opened, named, setup, jobs, timeout=timeout)
+        mode, results = (
+            verdict.VERIFY,
+            in_guests(opened, named, setup, jobs, timeout=timeout, with_misreads=True),
+        )
     else:
         if resolve_only:
             mode, judge = verdict.RESOLVE_ONLY, _resolving(opened, setup)

@@ -48,17 +48,24 @@ def or_unreadable(work: Callable[[], T]) -> T | Outcome:
         return verdict.unanswered(verdict.UNREADABLE_KERNEL, str(error))
 
 
-def column_for(named: Named, judge: Judge, objects: int) -> Column | None:
-    """Return None for a stray file."""
+def on_kernel(named: Named, work: Callable[[Kernel], T]) -> T | InputError | None:
+    """Open a kernel and work on it. Return the error if it is unreadable, and None for a stray."""
     try:
-        kernel = named if isinstance(named, Kernel) else named.open()
-        return Column(named.label, kernel.release, tuple(judge(kernel)))
+        return work(named if isinstance(named, Kernel) else named.open())
     except InputError as error:
         is_stray = isinstance(named, search.Reference) and named.may_be_stray
-        if is_stray and isinstance(error, WrongKindError):
-            return None
-        outcome = verdict.unanswered(verdict.UNREADABLE_KERNEL, str(error))
-        return Column(named.label, None, (outcome,) * objects)
+        return None if is_stray and isinstance(error, WrongKindError) else error
+
+
+def column_for(named: Named, judge: Judge, objects: int) -> Column | None:
+    found = on_kernel(
+        named, lambda kernel: Column(named.label, kernel.release, tuple(judge(kernel)))
+    )
+    if not isinstance(found, InputError):
+        return found
+    return Column(
+        named.label, None, (verdict.unanswered(verdict.UNREADABLE_KERNEL, str(found)),) * objects
+    )
 
 
 def collect(results: Iterable[Column | None], total: int, on_progress: OnProgress) -> list[Column]:

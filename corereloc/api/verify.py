@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from corereloc.api import survey
-from corereloc.api.check import require_names
+from corereloc.api.check import checking, require_names
 from corereloc.api.inputs import KernelSource, Objects, open_kernel, open_objects
+from corereloc.compare.prediction import with_prediction
 from corereloc.errors import CannotAskError, InputError
 from corereloc.fleet import threads
 from corereloc.handoff import host, qemu
@@ -70,8 +71,9 @@ def in_guests(
     whole_log: bool = False,
     test_run: bool = False,
     timeout: float | None = None,
+    with_misreads: bool = False,
 ) -> Iterator[Column | None]:
-    require_names(objects, setup)
+    predict, one_at_a_time = checking(objects, setup), threading.Lock()
     guests.prepare()
     stop = threading.Event()
 
@@ -85,7 +87,14 @@ def in_guests(
         planned = [survey.or_unreadable(partial(hand_off, obj)) for obj in objects]
         handoffs = [item for item in planned if isinstance(item, Handoff)]
         real = iter(guests.ask(kernel, handoffs, stop, timeout or qemu.SILENCE_SECONDS))
-        return [next(real) if isinstance(item, Handoff) else item for item in planned]
+        with one_at_a_time:
+            predictions = predict(kernel)
+        return [
+            with_prediction(next(real), predicted, with_misreads)
+            if isinstance(item, Handoff)
+            else item
+            for item, predicted in zip(planned, predictions, strict=True)
+        ]
 
     def job(named: survey.Named) -> Column | None:
         if stop.is_set():

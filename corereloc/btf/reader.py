@@ -367,6 +367,11 @@ class Btf:
         return next((type for type in self.flavors(kind, name) if type.name == name), None)
 
     @cached_property
+    def marks_enum_signs(self) -> bool:
+        """Before Linux 6.0 no enum was marked as signed, so none is known to be unsigned."""
+        return any(enum.flag for enum in self.of_kind(fmt.ENUM)) or fmt.FUNC not in self.kinds
+
+    @cached_property
     def pointer_size(self) -> int:
         if self._stated_pointer_size:
             return self._stated_pointer_size

@@ -22,7 +22,8 @@ def complain(message: str) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     try:
-        options = build_parser().parse_args(arguments)
+        words = sys.argv[1:] if arguments is None else arguments
+        options = build_parser(next(iter(words), None)).parse_args(words)
         status: int = import_module(f"corereloc.cli.{options.command}").run(options)
     except CorerelocError as error:
         complain(str(error))

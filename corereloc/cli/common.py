@@ -3,9 +3,10 @@
 import argparse
 import contextlib
 import io
+import os
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from corereloc import settings
 from corereloc.api.inputs import open_kernel
@@ -44,6 +45,15 @@ def kernel_from(
     return open_kernel(name, **extras_from(options)._asdict(), catalogues=project.catalogues)
 
 
+def refuse_to_overwrite(output: str, inputs: Iterable[str | None]) -> None:
+    for given in filter(None, inputs):
+        for path in (given, given.rpartition(":")[0]):
+            if os.path.isfile(output) and os.path.isfile(path) and os.path.samefile(output, path):
+                raise InputError(
+                    output, "is an input, which the output would destroy", "choose another"
+                )
+
+
 @contextlib.contextmanager
 def standard_output() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -60,6 +70,12 @@ def standard_output() -> Iterator[None]:
 def emit(text: str) -> None:
     with standard_output():
         sys.stdout.write(text)
+
+
+def emit_json(document: dict[str, Any]) -> None:
+    from corereloc.report import json
+
+    emit(json.render(document))
 
 
 @contextlib.contextmanager

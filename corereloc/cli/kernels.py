@@ -36,13 +36,11 @@ def _state(listed: Listed) -> str:
 
 def _list(catalogue: Catalogue, chosen: list[Listed], format: str) -> None:
     if format == "json":
-        from corereloc.report import json
-
         kernels = [
             {"name": k.name, "description": k.description, "state": _state(k), "path": k.file}
             for k in chosen
         ]
-        common.emit(json.render({"schema": 1, "kernels": kernels, "sets": catalogue.sets}))
+        common.emit_json({"schema": 1, "kernels": kernels, "sets": catalogue.sets})
         return
     with common.terminal_page() as page:
         page.table([[(k.name, "bold"), _state(k), k.description] for k in chosen])

@@ -13,7 +13,7 @@ def run(options: argparse.Namespace) -> int:
     kernels = options.kernels or project.kernels
     if not kernels:
         raise InputError("--kernels", "none is given", "name some, here or in corereloc.toml")
-    publisher = outputs.Publisher(options)
+    publisher = outputs.Publisher(options, [*options.objects, *kernels])
     with progress_bar("kernels") as on_progress:
         report = matrix(
             options.objects,
@@ -25,6 +25,7 @@ def run(options: argparse.Namespace) -> int:
             shard=options.shard,
             extras=common.extras_from(options),
             catalogues=project.catalogues,
+            timeout=options.timeout,
             on_progress=on_progress,
         )
     return publisher.publish(report)

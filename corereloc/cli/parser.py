@@ -13,6 +13,8 @@ _EXIT_STATUS = """exit status:
 _OBJECT_HELP = "a BPF .o, skeleton header or executable; FILE:NAME picks one of several"
 _FILES = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}
 
+_FORMATS = ("text", "json", "junit", "sarif", "markdown", "html")
+
 Parser = argparse.ArgumentParser
 
 
@@ -102,6 +104,36 @@ def _shard(text: str) -> tuple[int, int]:
     return int(number), int(count)
 
 
+def _output(text: str) -> tuple[str, str | None]:
+    name, _, path = text.partition("=")
+    if name not in _FORMATS:
+        raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(_FORMATS)}")
+    return name, path or None
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} has no name before an =")
+    return name, value
+
+
+def _loading_options(parser: Parser) -> None:
+    group = _program_options(parser)
+    _repeated(
+        group, "--set", "NAME=VALUE", "set a global variable, as in a.b[0]=1", type=_assignment
+    )
+    _repeated(group, "--attach", "PROGRAM=TARGET", "give programs another target", type=_assignment)
+    text = "leave out these findings; GLOB matches a program, subject or object"
+    _repeated(parser, "--ignore", "CODE[:GLOB]", text)
+    _report_options(parser)
+
+
+def _timeout_option(parser: Parser) -> None:
+    text = "give up on a guest that is silent for this long (default: 120)"
+    parser.add_argument("--timeout", metavar="SECONDS", type=_positive, help=text)
+
+
 def _jobs_option(parser: Parser) -> None:
     text = "how many workers or guests to run at once (default: one for each core)"
     parser.add_argument("-j", "--jobs", metavar="N", type=_positive, help=text)
@@ -109,7 +141,9 @@ def _jobs_option(parser: Parser) -> None:
 
 def _report_options(parser: Parser) -> None:
     group = parser.add_argument_group("report")
-    group.add_argument("--format", choices=("text", "json"), default="text")
+    text = f"{', '.join(_FORMATS)}; with =FILE it goes to that file, and may be repeated"
+    _repeated(group, "--format", "FORMAT[=FILE]", text, type=_output)
+    _file(group, "--baseline", metavar="OLD.json", help="fail only on what this report lacks")
     group.add_argument("-v", "--verbose", action="store_true", help="leave nothing out")
     _strict_option(group)
 
@@ -131,9 +165,85 @@ def _add_matrix(commands: Any) -> None:
     _jobs_option(parser)
     text = "take only this share of the kernels; `corereloc merge` joins the JSON"
     parser.add_argument("--shard", metavar="I/N", type=_shard, help=text)
-    _report_options(parser)
-    _program_options(parser)
+    _timeout_option(parser)
+    _loading_options(parser)
     _kernel_options(parser, btf=False)
+
+
+def _add_check(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "check",
+        "predict whether each program will load and read the right data",
+        "prog.o",
+        "prog.o --btf debian-5.10 --set verbose=1 --format sarif=report.sarif",
+    )
+    _file(parser, "objects", metavar="OBJ", nargs="+", help=_OBJECT_HELP)
+    _loading_options(parser)
+    _kernel_options(parser)
+
+
+def _add_verify(commands: Any) -> None:
+    summary = "ask a real verifier, on this machine or in a guest"
+    parser = _command(commands, "verify", summary, "prog.o", "prog.o --vm debian-5.10 --log")
+    _file(parser, "objects", metavar="OBJ", nargs="+", help=_OBJECT_HELP)
+    _file(parser, "--vm", metavar="KERNEL", help="boot this kernel in QEMU; needs no privileges")
+    parser.add_argument("--log", action="store_true", help="show the verifier's whole log")
+    _timeout_option(parser)
+    _loading_options(parser)
+    _kernel_options(parser, btf=False)
+
+
+def _add_merge(commands: Any) -> None:
+    summary = "join the JSON reports of a run that was split with --shard"
+    parser = _command(commands, "merge", summary, "shard-*.json --format html=report.html")
+    _file(parser, "reports", metavar="REPORT.json", nargs="+")
+    _report_options(parser)
+
+
+def _add_minimize(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "minimize",
+        "write the smallest BTF that gives these objects the same relocations",
+        "prog.o --btf 5.4.0-91-generic.btf.tar.xz -o min.btf",
+        "*.o --btf btfhub-archive -o minimized",
+    )
+    _file(parser, "objects", metavar="OBJ", nargs="+", help=_OBJECT_HELP)
+    text = "a kernel, or a folder or set of them (default: the running kernel)"
+    _file(parser, "--btf", metavar="KERNEL", action="append", default=[], help=text)
+    text = "a file for one kernel, or a folder for several"
+    _file(parser, "-o", "--output", metavar="OUT", required=True, help=text)
+    _jobs_option(parser)
+    _kernel_options(parser, btf=False)
+
+
+def _add_diff(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "diff",
+        "show what changed between two kernels, side by side as C",
+        "debian-6.1 debian-6.12 --for prog.o",
+        "vmlinuz-old vmlinuz-new --type inode --type vfs_unlink",
+    )
+    _file(parser, "a", metavar="A", help="a kernel")
+    _file(parser, "b", metavar="B", help="another kernel")
+    text = "compare the members, enumerators and hooks that this object uses"
+    _file(parser, "--for", dest="objects", metavar="OBJ", action="append", default=[], help=text)
+    _repeated(parser, "--type", "NAME", "compare this whole type or function")
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    _project_options(parser)
+
+
+def _add_explain(commands: Any) -> None:
+    parser = _command(commands, "explain", "tell more about a finding's code", "live-poison")
+    parser.add_argument("code", metavar="CODE", nargs="?", help="with none, list them all")
+
+
+def _add_completion(commands: Any) -> None:
+    example = "bash > ~/.local/share/bash-completion/completions/corereloc"
+    parser = _command(commands, "completion", "print a script for shell completion", example)
+    parser.add_argument("shell", choices=("bash", "zsh", "tcsh"))
 
 
 def _add_kernels(commands: Any) -> None:
@@ -146,7 +256,22 @@ def _add_kernels(commands: Any) -> None:
     _project_options(parser)
 
 
-def build_parser() -> Parser:
+_COMMANDS = {
+    "resolve": _add_resolve,
+    "check": _add_check,
+    "verify": _add_verify,
+    "matrix": _add_matrix,
+    "kernels": _add_kernels,
+    "explain": _add_explain,
+    "diff": _add_diff,
+    "minimize": _add_minimize,
+    "merge": _add_merge,
+    "completion": _add_completion,
+}
+
+
+def build_parser(only: str | None = None) -> Parser:
+    """With `only`, leave out the other commands, which take a few milliseconds to set up."""
     parser = Parser(
         prog="corereloc",
         description="Tell whether a BPF object will load, and read the right data, on a kernel.",
@@ -155,6 +280,7 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"corereloc {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for add in (_add_resolve, _add_matrix, _add_kernels):
-        add(commands)
+    for name, add in _COMMANDS.items():
+        if only == name or only not in _COMMANDS:
+            add(commands)
     return parser

@@ -1,13 +1,11 @@
 """`corereloc resolve`."""
 
 import argparse
-import os
 
 from corereloc.api.inputs import open_object
 from corereloc.api.resolve import resolve
 from corereloc.btf.format import essential
 from corereloc.cli import common
-from corereloc.errors import InputError
 from corereloc.model.resolve import ERROR, RelocationGroup, ResolveReport
 from corereloc.model.setup import matches
 
@@ -17,7 +15,7 @@ def run(options: argparse.Namespace) -> int:
     obj = open_object(options.object)
     kernel = common.kernel_from(options, options.btf, project)
     if options.output:
-        _refuse_to_overwrite(options.output, [obj.label, obj.label.rpartition(":")[0], kernel.path])
+        common.refuse_to_overwrite(options.output, [obj.label, kernel.path])
     report = resolve(obj, kernel, setup=project.setup)
     # The file comes first, so that a reader who closes the pipe early still gets it.
     if options.output and not report.counts[ERROR]:
@@ -26,14 +24,6 @@ def run(options: argparse.Namespace) -> int:
     if options.output and report.counts[ERROR]:
         report.write_patched(options.output)
     return int(bool(report.counts[ERROR] or (options.strict and report.warnings)))
-
-
-def _refuse_to_overwrite(output: str, inputs: list[str | None]) -> None:
-    for path in filter(None, inputs):
-        if os.path.isfile(output) and os.path.isfile(path) and os.path.samefile(output, path):
-            raise InputError(
-                output, "is an input, which the output would destroy", "choose another"
-            )
 
 
 def _filtered(report: ResolveReport, options: argparse.Namespace) -> ResolveReport:
@@ -48,9 +38,7 @@ def _filtered(report: ResolveReport, options: argparse.Namespace) -> ResolveRepo
 
 def _show(report: ResolveReport, options: argparse.Namespace) -> None:
     if options.format == "json":
-        from corereloc.report import json
-
-        common.emit(json.render(report.to_json()))
+        common.emit_json(report.to_json())
         return
     from corereloc.report.resolve import render
 

@@ -93,8 +93,7 @@ def outcome_of(handoff: Handoff, replies: list["Reply"], loss: Finding | None) -
     for program in plan.programs:
         reply = by_stage.get(("alone", program.name))
         obstacles = shared + program.obstacles or (_obstacles(handoff, reply) if reply else lost)
-        findings.add(obstacles, [program.name])
-        verdict = ProgramVerdict(program.name, verdict_from(obstacles), program.autoload)
+        verdict = findings.verdict_for(program, obstacles)
         programs.append(_with_figures(verdict, reply, handoff) if reply else verdict)
         if ("together", program.name) in handoff.sent and not shared:
             reply = by_stage.get(("together", program.name))

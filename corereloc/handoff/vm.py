@@ -25,7 +25,7 @@ def prepare() -> None:
     initramfs.runtime()
 
 
-def _messages(chunks: Iterator[bytes]) -> Iterator[tuple[Any, ...]]:
+def messages(chunks: Iterator[bytes]) -> Iterator[tuple[Any, ...]]:
     pending = bytearray()
     for chunk in chunks:
         pending += chunk
@@ -61,9 +61,9 @@ def ask(
         with contextlib.closing(
             qemu.run(image, contents, initramfs.COMMAND_LINE, stop, silence)
         ) as chunks:
-            messages = _messages(chunks)
+            received = messages(chunks)
             while waiting:
-                kind, *content = next(messages)
+                kind, *content = next(received)
                 if kind == guest.MODULE_FAILED:
                     failures[content[0]] = content[1]
                 elif kind == guest.REPLY:

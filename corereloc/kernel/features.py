@@ -4,7 +4,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Btf
+from corereloc.btf.reader import Btf, Type
 from corereloc.kernel.target import Kernel
 
 
@@ -17,10 +17,10 @@ class Feature(NamedTuple):
 
 GLOBAL_DATA = Feature((5, 2), fmt.FUNC, "array_map_direct_value_addr")
 JUMP32 = Feature((5, 1), fmt.STRUCT, "bpf_spin_lock")
-LOOPS = Feature((5, 3), fmt.STRUCT, "bpf_idx_pair")
+LOOPS = Feature((5, 3), fmt.FUNC, "bpf_send_signal")
 FROZEN_CONSTANTS = Feature((5, 5), fmt.STRUCT, "bpf_trampoline")
 GLOBAL_FUNCTIONS = Feature((5, 6), fmt.STRUCT, "bpf_func_info_aux")
-SLEEPABLE = Feature((5, 10), fmt.FUNC, "__bpf_prog_enter_sleepable")
+SLEEPABLE = Feature((5, 10), fmt.FUNC, "bpf_copy_from_user")
 TYPED_KSYMS = Feature((5, 10), fmt.FUNC, "bpf_per_cpu_ptr")
 ATOMICS = Feature((5, 12), fmt.STRUCT, "btf_mod_pair")
 POINTER_ARGUMENTS = Feature((5, 12), fmt.STRUCT, "btf_mod_pair")
@@ -41,8 +41,9 @@ ISA_V4 = Feature((6, 6), fmt.FUNC, "bpf_map_sum_elem_count")
 # Global functions are verified only if reached, take `arg:` tags, and two ranges can be compared.
 VERIFIER_6_8 = Feature((6, 8), fmt.STRUCT, "bpf_subprog_arg_info")
 MAY_GOTO = Feature((6, 9), fmt.STRUCT, "bpf_arena")
-ACQUIRE_RELEASE = Feature((6, 15), fmt.FUNC, "bpf_check_timed_may_goto")
-SHIFTED_CONTEXT = Feature((7, 1), fmt.FUNC, "__check_ctx_access")
+ARRAY_LOOKUPS_SUCCEED = Feature((6, 14), fmt.STRUCT, "bpf_timed_may_goto")
+ACQUIRE_RELEASE = Feature((6, 15), fmt.STRUCT, "bpf_timed_may_goto")
+SHIFTED_CONTEXT = Feature((7, 1), fmt.STRUCT, "btf_layout")
 
 _ALL = [value for value in globals().values() if isinstance(value, Feature)]
 
@@ -71,6 +72,12 @@ def architecture_of(btf: Btf) -> str | None:
     return None
 
 
+def _has_gap(struct: Type) -> bool:
+    """Tell a struct with more room in it than its members and any padding account for."""
+    used = sum(member.type.size or 0 for member in struct.members)
+    return struct.size_or_id > 2 * used + 8 * (struct.vlen > 1)
+
+
 class Features:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
@@ -86,7 +93,51 @@ class Features:
         """The release's first two numbers or, failing that, the least that its features allow."""
         if bounds := self._kernel.version_bounds:
             return bounds[0][:2]
+        return self._newest_witnessed
+
+    @cached_property
+    def _newest_witnessed(self) -> tuple[int, int] | None:
         return max((f.since for f in _ALL if self._is_witnessed(f)), default=None)
+
+    @cached_property
+    def series_bounds(self) -> tuple[tuple[int, int], tuple[int, int]] | None:
+        """The oldest and newest upstream series that this kernel's BPF may be like."""
+        if self.series is None:
+            return None
+        witnessed = self._newest_witnessed or self.series
+        if self._kernel.version_bounds:
+            # A vendor's backports make a release look older than its BPF is.
+            return self.series, max(self.series, witnessed)
+        major, minor = min((f.since for f in _ALL if f.since > witnessed), default=(99, 1))
+        return self.series, (major, minor - 1) if minor else (major - 1, 99)
+
+    @cached_property
+    def is_minimized(self) -> bool:
+        """Minimized BTF has no function or variable, and keeps only some members of a struct."""
+        if self.is_whole or any(kind in self._btf.kinds for kind in (fmt.FUNC, fmt.VAR)):
+            return False
+        return not self._btf.kinds or any(map(_has_gap, self._btf.of_kind(fmt.STRUCT)))
+
+    def lacks_program_type(self, name: str) -> bool:
+        """This struct has two members for each type of program that is built in."""
+        listing = self._btf.find(fmt.STRUCT, "bpf_ctx_convert") if self.is_whole else None
+        stem = f"BPF_PROG_TYPE_{name.upper()}_"
+        if listing is None or any(member.startswith(stem) for member in listing.names):
+            return False
+        return not self._btf.has_string(f"__ctx_convert{stem[:-1]}")
+
+    @cached_property
+    def _kfunc_ids(self) -> set[int]:
+        return {tag.size_or_id for tag in self._btf.flavors(fmt.DECL_TAG, "bpf_kfunc")}
+
+    def is_kfunc(self, function: Type) -> bool | None:
+        """None if this BTF marks no kfunc at all."""
+        own = (
+            {tag.size_or_id for tag in function.btf.flavors(fmt.DECL_TAG, "bpf_kfunc")}
+            if function.btf.module
+            else self._kfunc_ids
+        )
+        return function.id in own if self._kfunc_ids else None
 
     @cached_property
     def is_whole(self) -> bool:

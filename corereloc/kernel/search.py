@@ -21,6 +21,8 @@ class Reference(NamedTuple):
     extras: Extras
     # A search came across it, so it may well be something else.
     may_be_stray: bool = False
+    # Its path within the folder that was searched.
+    relative: str = ""
 
     def open(self) -> Kernel:
         return Kernel(self.source, self.label, self.extras)
@@ -94,7 +96,7 @@ def _in_folder(folder: str, extras: Extras) -> Iterator[Reference]:
             claims = re.fullmatch(r".*\.btf|vmlinu[xz](-\d.*)?", name) and not name.endswith(
                 (".hmac", ".sig", ".h", ".failed")
             )
-            yield Reference(path, path, extras, may_be_stray=not claims)
+            yield Reference(path, path, extras, not claims, path.removeprefix(folder).lstrip("/"))
 
 
 def _is_worth_opening(path: str) -> bool:

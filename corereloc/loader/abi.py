@@ -34,3 +34,25 @@ MAP_READ_ONLY_FOR_PROGRAMS, MAP_MAPPABLE, MAP_LINK = 1 << 7, 1 << 10, 1 << 13
 MAP_VALUE_TYPE_IN_MODULE = 1 << 15
 PROGRAM_SLEEPABLE, PROGRAM_XDP_FRAGMENTS = 1 << 4, 1 << 5
 PAGE_BYTES = 4096
+
+# The struct that a kernel before 6.8 takes to mean "the context" in a global function.
+CONTEXT_STRUCTS = {
+    **dict.fromkeys(("cgroup_skb", "flow_dissector", "sched_act", "sched_cls"), "__sk_buff"),
+    **dict.fromkeys(("lwt_in", "lwt_out", "lwt_seg6local", "lwt_xmit"), "__sk_buff"),
+    **dict.fromkeys(("sk_skb", "socket_filter"), "__sk_buff"),
+    **dict.fromkeys(("raw_tracepoint", "raw_tracepoint_writable"), "bpf_raw_tracepoint_args"),
+    "cgroup_device": "bpf_cgroup_dev_ctx",
+    "cgroup_sock": "bpf_sock",
+    "cgroup_sock_addr": "bpf_sock_addr",
+    "cgroup_sockopt": "bpf_sockopt",
+    "cgroup_sysctl": "bpf_sysctl",
+    "kprobe": "bpf_user_pt_regs_t",
+    "netfilter": "bpf_nf_ctx",
+    "perf_event": "bpf_perf_event_data",
+    "sk_lookup": "bpf_sk_lookup",
+    "sk_msg": "sk_msg_md",
+    "sk_reuseport": "sk_reuseport_md",
+    "sock_ops": "bpf_sock_ops",
+    "xdp": "xdp_md",
+}
+CONTEXT_NAMES = {*CONTEXT_STRUCTS.values(), "pt_regs"}

@@ -14,10 +14,22 @@ _FORMS = {
     "lsm_mac": (fmt.FUNC, "bpf_lsm_", "LSM hook"),
     "lsm_cgroup": (fmt.FUNC, "bpf_lsm_", "LSM hook"),
 }
+_FUNCTION = (fmt.FUNC, "", "function")
 CHOOSE_AT_RUN_TIME = (
     "have the application test for it, then pick another target or turn the program off; "
     "tell corereloc the same with --attach or --skip"
 )
+
+
+def subject_of(hook: Hook) -> tuple[int, str] | None:
+    """Return the kind and name of the BTF type that gives a hook's prototype."""
+    name = hook.target.rpartition(":")[2]
+    if name and hook.program_type.startswith("raw_tracepoint"):
+        return fmt.TYPEDEF, f"btf_trace_{name}"
+    if name and (hook.family in ("kprobe", "kretprobe") or hook.program_type in ("tracing", "lsm")):
+        kind, prefix, _ = _FORMS.get(hook.attach_type or "", _FUNCTION)
+        return kind, prefix + name
+    return None
 
 
 def find_target(hook: Hook, program: str, kernel: Kernel, features: Features) -> Type | Finding:
@@ -32,7 +44,7 @@ def find_target(hook: Hook, program: str, kernel: Kernel, features: Features) ->
         return Finding(
             "no-attach-target", ERROR, message, program, fix=f"add --attach {program}=TARGET"
         )
-    kind, prefix, noun = _FORMS.get(hook.attach_type or "", (fmt.FUNC, "", "function"))
+    kind, prefix, noun = _FORMS.get(hook.attach_type or "", _FUNCTION)
     module, _, name = hook.target.rpartition(":")
     if found := _look_up(kernel, module, kind, prefix + name):
         return found

@@ -124,6 +124,17 @@ class Blueprint:
             for placement in self.sections[found.name].placements
         }
 
+    def variable_at(self, number: int, offset: int) -> Type | None:
+        """Return the variable or `.kconfig` extern that covers an offset in a map's value."""
+        if number == self.kconfig_map:
+            options = [e for e in self.externs if e.is_kconfig and e.offset <= offset]
+            return options[-1].declared if options else None
+        section = self.sections.get(self.maps[number].name)
+        placements = section.placements if section else ()
+        return next(
+            (p.variable for p in placements if p.offset <= offset < p.offset + p.size), None
+        )
+
     @cached_property
     def license(self) -> bytes:
         section = self._obj.elf.last("license")

@@ -2,9 +2,17 @@
 
 from collections.abc import Iterable
 
-from corereloc.loader.plan import LoadPlan
+from corereloc.loader.plan import LoadPlan, ProgramPlan
 from corereloc.model.setup import matches
-from corereloc.model.verdict import ERROR, FAILS, LOADS, UNANSWERED, UNKNOWN, Finding
+from corereloc.model.verdict import (
+    ERROR,
+    FAILS,
+    LOADS,
+    UNANSWERED,
+    UNKNOWN,
+    Finding,
+    ProgramVerdict,
+)
 
 
 def verdict_from(obstacles: Iterable[Finding]) -> str:
@@ -43,6 +51,15 @@ class Findings:
                 return None
             finding = finding._replace(programs=others)
         return finding
+
+    def verdict_for(self, program: ProgramPlan, obstacles: list[Finding]) -> ProgramVerdict:
+        """Add a program's obstacles. Ignoring them all leaves its verdict true, but accepted."""
+        self.add(obstacles, [program.name])
+        kept = (self._kept(obstacle._replace(programs=(program.name,))) for obstacle in obstacles)
+        is_accepted = bool(obstacles) and not any(kept)
+        return ProgramVerdict(
+            program.name, verdict_from(obstacles), program.autoload, known=is_accepted
+        )
 
     def finish(self) -> tuple[Finding, ...]:
         merged = (

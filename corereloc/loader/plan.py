@@ -1,6 +1,7 @@
 """libbpf's load step, up to the point where it would call the kernel."""
 
 from collections.abc import Iterable
+from copy import copy
 from fnmatch import fnmatchcase
 
 from corereloc.btf.reader import Member, Type
@@ -44,6 +45,11 @@ class ProgramPlan:
         self.hindrances: list[Finding] = []
         # These alone can change when other programs are loaded with it.
         self.relocation_errors: list[Finding] = []
+
+    def with_resolution(self, resolution: Resolution) -> "ProgramPlan":
+        twin = copy(self)
+        twin.resolution = resolution
+        return twin
 
     @property
     def obstacles(self) -> list[Finding]:

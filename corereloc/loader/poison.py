@@ -13,6 +13,8 @@ from corereloc.relo.resolver import Group
 def live_poison(obj: BpfObject, group: Group, site: int) -> Finding:
     question, cause = group.question, group.answer.cause
     path, last = question.plain_path, question.spec.steps[-1]
+    if isinstance(cause, causes.MissingMember | causes.IncompatibleMember):
+        last = reasons.own_member(group, cause.local)
     finding = Finding(
         "live-poison",
         ERROR,

@@ -18,6 +18,21 @@ class Hook(NamedTuple):
         return self.family.endswith(".s") or self.family == "syscall"
 
     @property
+    def kind(self) -> str:
+        """All that the helpers on offer depend on. IPv4 and IPv6 hooks are alike in that."""
+        varies = self.program_type in (
+            "tracing",
+            "lsm",
+            "cgroup_sock",
+            "cgroup_sock_addr",
+            "cgroup_sockopt",
+        )
+        attach_type = (self.attach_type or "").replace("6", "4") if varies else ""
+        return " ".join(
+            filter(None, (self.program_type, attach_type, "sleepable" * self.is_sleepable))
+        )
+
+    @property
     def flags(self) -> int:
         fragments = abi.PROGRAM_XDP_FRAGMENTS * self.family.startswith("xdp.frags")
         return abi.PROGRAM_SLEEPABLE * self.is_sleepable | fragments

@@ -4,30 +4,10 @@ from corereloc.btf import format as fmt
 from corereloc.btf.reader import Placement, Type
 from corereloc.btf.writer import Writer, info_word, record_words
 from corereloc.kernel import features
+from corereloc.loader import abi
 from corereloc.loader.datasec import KCONFIG, KSYMS
 from corereloc.loader.plan import LoadPlan
 from corereloc.obj.object import Function
-
-# The struct that a kernel before 6.8 takes to mean "the context" in a global function.
-_CONTEXT_STRUCTS = {
-    **dict.fromkeys(("cgroup_skb", "flow_dissector", "sched_act", "sched_cls"), "__sk_buff"),
-    **dict.fromkeys(("lwt_in", "lwt_out", "lwt_seg6local", "lwt_xmit"), "__sk_buff"),
-    **dict.fromkeys(("sk_skb", "socket_filter"), "__sk_buff"),
-    **dict.fromkeys(("raw_tracepoint", "raw_tracepoint_writable"), "bpf_raw_tracepoint_args"),
-    "cgroup_device": "bpf_cgroup_dev_ctx",
-    "cgroup_sock": "bpf_sock",
-    "cgroup_sock_addr": "bpf_sock_addr",
-    "cgroup_sockopt": "bpf_sockopt",
-    "cgroup_sysctl": "bpf_sysctl",
-    "kprobe": "bpf_user_pt_regs_t",
-    "netfilter": "bpf_nf_ctx",
-    "perf_event": "bpf_perf_event_data",
-    "sk_lookup": "bpf_sk_lookup",
-    "sk_msg": "sk_msg_md",
-    "sk_reuseport": "sk_reuseport_md",
-    "sock_ops": "bpf_sock_ops",
-    "xdp": "xdp_md",
-}
 
 
 class Upload:
@@ -128,7 +108,10 @@ class Upload:
     def function_id(self, function: Function, program_type: str) -> int | None:
         """Return a function's FUNC, retyped if the kernel cannot read its `arg:ctx` tags."""
         blueprint = self._plan.blueprint
-        declared, context = blueprint.declarations.get(function), _CONTEXT_STRUCTS.get(program_type)
+        declared, context = (
+            blueprint.declarations.get(function),
+            abi.CONTEXT_STRUCTS.get(program_type),
+        )
         if declared is None:
             return None
         tagged = [at for at, text in blueprint.tags.get(declared, ()) if text == "arg:ctx"]

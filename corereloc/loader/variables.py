@@ -36,6 +36,19 @@ def with_values(blueprint: Blueprint, values: Mapping[str, int | str]) -> list[M
     return maps
 
 
+def current_value(blueprint: Blueprint, maps: list[Map], number: int, offset: int) -> str:
+    """Say what the variable at a place holds, to follow its name."""
+    variable = blueprint.variable_at(number, offset)
+    if variable is None or variable.referent.bare.kind not in (fmt.INT, *fmt.ENUMS):
+        return "is constant"
+    type = variable.referent.bare
+    raw = (maps[number].data or b"")[offset : offset + (type.size or 0)]
+    value = int.from_bytes(raw, blueprint.byte_order, signed=type.is_signed)
+    if variable.name == "LINUX_KERNEL_VERSION":
+        return f"is {value >> 16}.{value >> 8 & 255}.{value & 255}"
+    return f"is {value}"
+
+
 def _follow(path: str, type: Type) -> tuple[Type, int]:
     rest, offset = path.removeprefix(variable_name(path)), 0
     while rest:

@@ -2,9 +2,27 @@
 
 from typing import Any
 
+from corereloc.errors import InputError
 from corereloc.model.resolve import SCHEMA
-from corereloc.model.source import location_json
-from corereloc.model.verdict import FAILS, LOADS, Finding, Outcome, Report, Span
+from corereloc.model.source import Location, location_json
+from corereloc.model.verdict import (
+    CHECK,
+    FAILS,
+    LOADS,
+    MODES,
+    SEVERITIES,
+    VERDICTS,
+    Column,
+    Counts,
+    Finding,
+    Fixed,
+    Interner,
+    Outcome,
+    ProgramVerdict,
+    Report,
+    Span,
+    Step,
+)
 
 Json = dict[str, Any]
 
@@ -56,7 +74,132 @@ def heading_json(report: Report) -> Json:
         "support": [_support_json(*entry) for entry in report.histories()],
     }
     if report.shard:
-        heading["shard"] = report.shard
+        heading["shard"] = {"number": report.shard[0], "of": report.shard[1]}
     if report.fixed is not None:
         heading["fixed"] = [fixed._asdict() for fixed in report.fixed]
     return heading
+
+
+class _Fields:
+    """Reads one JSON object, refusing any field of the wrong type."""
+
+    def __init__(self, value: object, label: str) -> None:
+        self._label = label
+        self._fields: Json = self._checked("an entry", value, dict)
+
+    def _checked(self, key: str, value: Any, kind: Any) -> Any:
+        if not isinstance(value, kind):
+            cause = (
+                f"is no report of `check`, `verify` or `matrix`: {key} is "
+                "missing or of the wrong type"
+            )
+            raise InputError(self._label, cause, "write one with --format json")
+        return value
+
+    def get(self, key: str, kind: Any, default: Any = None) -> Any:
+        """A field with no default is required, unless `kind` allows None."""
+        return self._checked(f"`{key}`", self._fields.get(key, default), kind)
+
+    def one_of(self, key: str, choices: tuple[str | None, ...]) -> Any:
+        value = self.get(key, str | None)
+        return self._checked(f"`{key}`", value, object if value in choices else ())
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        return tuple(self._checked(f"`{key}`", item, str) for item in self.get(key, list, []))
+
+    def each(self, key: str, default: list[Any] | None = None) -> list["_Fields"]:
+        return [_Fields(item, self._label) for item in self.get(key, list, default)]
+
+    def inner(self, key: str) -> "_Fields | None":
+        found = self.get(key, dict | None)
+        return None if found is None else _Fields(found, self._label)
+
+    def location(self) -> Location | None:
+        at = self.inner("location")
+        if at is None:
+            return None
+        return Location(
+            at.get("file", str), at.get("line", int), at.get("column", int), at.get("text", str)
+        )
+
+
+def _finding(fields: _Fields) -> Finding:
+    message = fields.get("message", str)
+    return Finding(
+        fields.get("code", str),
+        fields.one_of("severity", SEVERITIES),
+        message,
+        fields.get("subject", str, message),
+        fields.texts("programs"),
+        fields.location(),
+        steps=tuple(
+            Step(step.location(), step.get("text", str)) for step in fields.each("steps", [])
+        ),
+        notes=fields.texts("notes"),
+        known=fields.get("known", bool, False),
+        **{
+            key: fields.get(key, str | None)
+            for key in ("expected", "found", "fix", "snippet", "log")
+        },
+    )
+
+
+def _program(fields: _Fields) -> ProgramVerdict:
+    return ProgramVerdict(
+        fields.get("name", str),
+        fields.one_of("verdict", VERDICTS),
+        fields.get("autoload", bool, True),
+        fields.one_of("predicted", (*VERDICTS, None)),
+        fields.get("instructions", int | None),
+        fields.get("seconds", float | int | None),
+        fields.get("log", str | None),
+        fields.get("returned", int | None),
+        fields.get("known", bool, False),
+    )
+
+
+def _outcome(fields: _Fields) -> Outcome:
+    counts = fields.inner("counts")
+    return Outcome(
+        fields.one_of("verdict", VERDICTS),
+        tuple(map(_program, fields.each("programs", []))),
+        tuple(map(_finding, fields.each("findings", []))),
+        Counts(*(counts.get(status, int) for status in Counts._fields)) if counts else None,
+        fields.get("dead_poison", int | None),
+        fields.one_of("predicted", (*VERDICTS, None)),
+    )
+
+
+def report_from_json(data: object, label: str) -> Report:
+    top, keep = _Fields(data, label), Interner()
+    if top.get("schema", int) != SCHEMA:
+        raise InputError(label, "is a report in a newer format", "upgrade corereloc")
+    outcomes: dict[tuple[str, str | None], dict[str, Outcome]] = {}
+    objects = dict.fromkeys(top.texts("objects"))
+    for cell in top.each("cells"):
+        objects[name := cell.get("object", str)] = None
+        kernel = cell.get("kernel", str), cell.get("release", str | None)
+        outcomes.setdefault(kernel, {})[name] = keep(_outcome(cell))
+    if not objects or any(len(found) != len(objects) for found in outcomes.values()):
+        raise InputError(label, "lacks a cell for some object and kernel", "write the report again")
+    shard, fixed = top.inner("shard"), top.get("fixed", list | None)
+    return Report(
+        top.one_of("mode", (*MODES, None)) or CHECK,
+        list(objects),
+        [
+            Column(*kernel, tuple(found[name] for name in objects))
+            for kernel, found in outcomes.items()
+        ],
+        skipped=top.get("skipped", int, 0),
+        shard=(shard.get("number", int), shard.get("of", int)) if shard else None,
+        fixed=fixed
+        and [
+            Fixed(
+                entry.get("object", str),
+                entry.get("code", str),
+                entry.get("message", str),
+                entry.texts("kernels"),
+            )
+            for entry in top.each("fixed")
+        ],
+    )

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from corereloc.model.source import Location
 
-LOADS, FAILS, UNKNOWN = "loads", "fails", "unknown"
+LOADS, FAILS, UNKNOWN = VERDICTS = "loads", "fails", "unknown"
 ERROR, WARNING, NOTE = SEVERITIES = "error", "warning", "note"
-RESOLVE_ONLY, CHECK, VERIFY = "resolve", "check", "verify"
+RESOLVE_ONLY, CHECK, VERIFY = MODES = "resolve", "check", "verify"
 
 # Findings that say why a question got no answer, and the exit status that each calls for.
 UNREADABLE_KERNEL, CANNOT_ASK = "unreadable-kernel", "cannot-ask"
@@ -66,7 +66,7 @@ class ProgramVerdict(NamedTuple):
     log: str | None = None
     # What a test run returned.
     returned: int | None = None
-    # Whether a baseline already has this verdict.
+    # Whether a baseline already has this verdict, or all its causes are ignored.
     known: bool = False
 
     @property

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from corereloc.btf.reader import Member, Type
 
+NO_SUCH_TYPE = "no such type"
+
 
 class NoSuchType(NamedTuple):
     """The target has no type of this kind and essential name."""

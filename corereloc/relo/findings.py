@@ -41,18 +41,10 @@ class Summarizer:
             counts = count_statuses(groups)
             self._outcomes[key] = Outcome(
                 verdict.FAILS if counts.error else verdict.UNKNOWN,
-                findings=(*self._findings(notable), *self._warnings()),
+                findings=(*self._findings(notable), *object_findings(self._obj)),
                 counts=counts,
             )
         return self._outcomes[key]
-
-    def _warnings(self) -> list[Finding]:
-        records = records_of(self._obj)
-        if records.has_no_kinds:
-            return [Finding("old-records", verdict.WARNING, object_warnings(self._obj)[0], "")]
-        if not records.order:
-            return [Finding("no-records", verdict.NOTE, object_warnings(self._obj)[-1], "")]
-        return []
 
     def _findings(self, groups: list[Group]) -> list[Finding]:
         found: dict[tuple[str, str, str], Finding] = {}
@@ -63,6 +55,15 @@ class Summarizer:
             programs = tuple(dict.fromkeys((*first.programs, *functions)))
             found[finding.cause] = first._replace(programs=programs)
         return list(found.values())
+
+
+def object_findings(obj: BpfObject) -> list[Finding]:
+    records = records_of(obj)
+    if records.has_no_kinds:
+        return [Finding("old-records", verdict.WARNING, object_warnings(obj)[0], "")]
+    if not records.order:
+        return [Finding("no-records", verdict.NOTE, object_warnings(obj)[-1], "")]
+    return []
 
 
 def finding_for(obj: BpfObject, group: Group) -> Finding:

@@ -1,5 +1,6 @@
 """Everything about a distinct record that needs no target, worked out once for each object."""
 
+from functools import cached_property
 from sys import intern
 
 from corereloc.btf import format as fmt
@@ -23,6 +24,7 @@ class Question:
         self.use = use
         self.kind = use.kind
         self.sites = use.sites
+        self.is_guard = use.kind in kinds.GUARDS
         self.fault: Invalid | None = None
         self.local: Value | None = None
         is_known = use.type_id < obj.btf.end_id
@@ -71,6 +73,10 @@ class Question:
     def plain_path(self) -> str:
         """The path without the root's flavor, as the kernel's own source would write it."""
         return fmt.essential(self.root.name) + self.path.removeprefix(self.root.name)
+
+    @cached_property
+    def ends_at_array(self) -> bool:
+        return bool(self.spec.steps) and self.spec.steps[-1].type.bare.kind == fmt.ARRAY
 
     def match(self, candidate: Type) -> match.Outcome:
         if not self.spec.steps:

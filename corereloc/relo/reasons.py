@@ -40,7 +40,7 @@ def removals(group: Group, obj: BpfObject) -> list[str]:
 def _describe(cause: causes.Cause, group: Group) -> str:
     match cause:
         case causes.NoSuchType(local):
-            return f"no such type: the target has no `{plain_name(local)}`"
+            return f"{causes.NO_SUCH_TYPE}: the target has no `{plain_name(local)}`"
         case causes.MissingMember(parent, local):
             return f"member missing: `{plain_name(parent)}` has no `{local.name}`"
         case causes.MissingEnumerator(enum, name):

@@ -4,7 +4,8 @@
 struct inner { __uint(type, BPF_MAP_TYPE_ARRAY); __uint(max_entries, 1); __type(key, int); __type(value, long); } first SEC(".maps");
 struct { __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS); __uint(max_entries, 2); __type(key, int); __array(values, struct inner); } outer SEC(".maps") = { .values = { [1] = &first } };
 struct { __uint(type, BPF_MAP_TYPE_RINGBUF); } events SEC(".maps");
-struct locked { struct bpf_spin_lock lock; float ratio; enum { BIG = 1ULL << 40 } wide; int tagged __attribute__((btf_decl_tag("x"))); int __attribute__((btf_type_tag("y"))) *pointer; };
+struct locked { struct bpf_spin_lock lock; float ratio; enum { BIG = 1ULL << 40 } wide; int tagged __attribute__((btf_decl_tag("x"))); };
+int __attribute__((btf_type_tag("y"))) *tagged_pointer;
 struct { __uint(type, BPF_MAP_TYPE_HASH); __type(key, int); __type(value, struct locked); __uint(pinning, LIBBPF_PIN_BY_NAME); } guarded SEC(".maps");
 
 SEC("tc") int next(struct __sk_buff *skb) { return 1; }

@@ -1,0 +1,127 @@
+"""Will it attach? A kprobe or tracepoint loads whatever its target, and fails only afterwards."""
+
+from collections.abc import Iterator
+
+from corereloc.analysis.rules import support
+from corereloc.btf import format as fmt
+from corereloc.loader.attach import CHOOSE_AT_RUN_TIME
+from corereloc.loader.kconfig import syscall_prefix
+from corereloc.loader.plan import LoadPlan, ProgramPlan
+from corereloc.loader.sections import Hook
+from corereloc.model.verdict import ERROR, NOTE, WARNING, Finding
+
+_TRAMPOLINES = ("trace_fentry", "trace_fexit", "trace_fsession", "modify_return")
+_MOST_TRAMPOLINE_ARGUMENTS = 12
+
+_UNCONFIRMED = Finding(
+    "attach-unconfirmed",
+    NOTE,
+    "the functions to hook are in the BTF, but only symbols can "
+    "show that none is inlined or cloned",
+    "",
+    fix="give the kernel's image or package, or add --symbols FILE",
+)
+
+
+def _without_symbol(plan: LoadPlan, name: str) -> str | None:
+    """Say what became of a function of vmlinux that has no symbol of its own name."""
+    symbols = plan.kernel.symbols
+    if symbols is None or symbols.has_function(name):
+        return None
+    if clones := symbols.clones(name):
+        return f"exists only as `{clones[0]}`, a clone whose arguments may differ"
+    return (
+        "is inlined: it is in the BTF, but has no symbol"
+        if plan.kernel.btf.find(fmt.FUNC, name)
+        else "does not exist"
+    )
+
+
+def trampoline_obstacles(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]:
+    """fentry and its kin are tied to an address as they load."""
+    hook, target = program.hook, program.target
+    if not (hook and target and hook.attach_type in _TRAMPOLINES):
+        return
+    cause = None if target.btf.module else _without_symbol(plan, target.name)
+    parameters = target.referent.parameters if target.referent.kind == fmt.FUNC_PROTO else []
+    if parameters and not parameters[-1].type.id:
+        cause = "takes a variable number of arguments, which a trampoline cannot pass"
+    elif len(parameters) > _MOST_TRAMPOLINE_ARGUMENTS:
+        cause = f"takes more than {_MOST_TRAMPOLINE_ARGUMENTS} arguments"
+    if cause:
+        location = plan.obj.location_at(program.function.start)
+        message = f"`{hook.family}` cannot load against `{target.name}`, which {cause}"
+        yield Finding(
+            "missing-target", ERROR, message, hook.target, location=location, fix=CHOOSE_AT_RUN_TIME
+        )
+
+
+def attach_findings(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]:
+    hook = program.hook
+    if hook is None or not plan.features.is_whole:
+        return
+    cause, is_hooked_function = (
+        None,
+        program.target is not None and hook.attach_type in _TRAMPOLINES,
+    )
+    if hook.program_type not in support.CHECKS_ATTACH_TYPE and support.lacks_attach_type(
+        plan, hook
+    ):
+        # libbpf's oldest way to attach these never needed an attach type.
+        cause = (
+            None if hook.family == "xdp" else f"the kernel cannot attach `{hook.family}` programs"
+        )
+    elif hook.target and hook.family in ("kprobe", "kretprobe", "ksyscall", "kretsyscall"):
+        name = hook.target.rpartition(":")[2].partition("+")[0]
+        if hook.family.endswith("syscall"):
+            name = f"{syscall_prefix(plan.kernel, plan.features) or '__se_sys_'}{name}"
+        cause, is_hooked_function = _missing_function(plan, name), True
+    elif hook.target and "tracepoint" in hook.program_type:
+        cause = _missing_tracepoint(plan, hook)
+    if cause:
+        location = plan.obj.location_at(program.function.start)
+        subject = hook.target or hook.family
+        yield Finding(
+            "cannot-attach",
+            WARNING,
+            f"it loads, but {cause}",
+            subject,
+            location=location,
+            fix=CHOOSE_AT_RUN_TIME,
+        )
+    elif is_hooked_function and plan.kernel.symbols is None:
+        yield _UNCONFIRMED
+
+
+def _missing_function(plan: LoadPlan, name: str) -> str | None:
+    kernel = plan.kernel
+    if kernel.symbols is None:
+        if not plan.features.lists_functions or kernel.find(fmt.FUNC, name):
+            return None
+        return (
+            f"`{name}` is not in the BTF, so it is most likely inlined, cloned, gone or in a module"
+        )
+    fate = _without_symbol(plan, name)
+    if fate is None or (kernel.modules and kernel.modules.flavors(fmt.FUNC, name)):
+        return None
+    is_blind = fate == "does not exist" and not (kernel.modules and kernel.modules.with_btf)
+    return f"`{name}` {fate}{', unless in a module' * is_blind}"
+
+
+def _missing_tracepoint(plan: LoadPlan, hook: Hook) -> str | None:
+    kernel, (category, _, event) = plan.kernel, hook.target.rpartition("/")
+    if category == "syscalls":
+        if kernel.config and not kernel.config.get("CONFIG_FTRACE_SYSCALLS"):
+            return "the kernel is built without syscall tracepoints"
+        call, prefix = (
+            event.removeprefix("sys_enter_").removeprefix("sys_exit_"),
+            syscall_prefix(kernel, plan.features),
+        )
+        is_absent = prefix and kernel.symbols and not kernel.symbols.has_function(prefix + call)
+        return f"the kernel has no syscall `{call}`" if is_absent else None
+    if kernel.find(fmt.TYPEDEF, f"btf_trace_{event}") or not kernel.btf.find(
+        fmt.TYPEDEF, "btf_trace_sched_switch"
+    ):
+        return None
+    is_blind = not (kernel.modules and kernel.modules.with_btf)
+    return f"the kernel has no tracepoint `{event}`{', unless in a module' * is_blind}"

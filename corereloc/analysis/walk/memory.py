@@ -1,0 +1,163 @@
+"""Loads and stores, and what each tells about how kernel data is read."""
+
+from corereloc.analysis.walk import facts, scalars
+from corereloc.analysis.walk.arithmetic import Arithmetic, sign_extended
+from corereloc.analysis.walk.oracle import FrozenBytes
+from corereloc.analysis.walk.probe import Probe
+from corereloc.analysis.walk.scalars import Scalar
+from corereloc.analysis.walk.state import State
+from corereloc.analysis.walk.values import (
+    Address,
+    Context,
+    ContextWord,
+    Data,
+    Offset,
+    Stack,
+    Value,
+    as_scalar,
+    why,
+)
+from corereloc.kernel import features
+from corereloc.loader.externs import Extern
+from corereloc.obj import insn
+
+_FETCH, _COMPARE_AND_EXCHANGE, _LOAD_ACQUIRE = 0x01, 0xF1, 0x100
+
+
+class Memory:
+    def __init__(self, probe: Probe, arithmetic: Arithmetic) -> None:
+        self._probe = probe
+        self._arithmetic = arithmetic
+
+    def load(self, state: State, site: int, word: int) -> None:
+        self._load(state, site, word, state.registers[word >> 12 & 15], insn.offset(word))
+
+    def store(self, state: State, site: int, word: int) -> None:
+        self._store(state, site, word, state.registers[word >> 8 & 15], insn.offset(word))
+
+    def access_field(self, state: State, site: int, word: int, offset: Offset) -> None:
+        """A load or store that has the relocation on itself."""
+        probe, field, size = self._probe, offset.fields[0], insn.access_bytes(word)
+        is_store = word & insn.CLASS_MASK != insn.LDX
+        base = state.registers[insn.dst(word) if is_store else insn.src(word)]
+        probe.note(facts.Read(field, size, is_direct=True, is_store=is_store), site)
+        self._check_base(base, site)
+        place = self._arithmetic.advanced(base, offset, site)
+        if isinstance(base, Context):
+            probe.note(facts.ContextRead(0, size, field), site)
+        if isinstance(place, Stack):
+            (self._store if is_store else self._load)(state, site, word, place, 0)
+        elif not is_store:
+            state.registers[insn.dst(word)] = self._widened(
+                Address(field) if size == 8 else None, word
+            )
+
+    def _check_base(self, base: Value, site: int) -> None:
+        """Record the ways in which the verifier could refuse to go through this pointer."""
+        probe = self._probe
+        if isinstance(base, Context) and (base.extra != 0 or base.shift):
+            self.check_context(base, site)
+        elif isinstance(base, Address) and isinstance(base.origin, ContextWord):
+            probe.warn(site, facts.ARGUMENT_DEREFERENCED, base.origin.offset)
+        elif isinstance(base, int) and isinstance(why(base), Extern) and not base:
+            probe.warn(site, facts.NULL_SYMBOL, why(base))
+
+    def check_context(self, context: Context, site: int) -> None:
+        shift = context.shift
+        shifts = (
+            [self._probe.exact(Offset((f,), shift.site)) for f in shift.fields] if shift else [0]
+        )
+        if context.extra is None or any(context.extra + (by or 0) for by in shifts):
+            self._probe.warn(site, facts.SHIFTED_CONTEXT, context.extra is None)
+
+    def check_bounds(self, data: Data, reach: int, site: int) -> None:
+        """Only a variable offset with a bound counts. One without may have had one that we lost."""
+        if data.map is not None and isinstance(data.offset, int | Scalar):
+            size = self._probe.plan.maps[data.map].value_size
+            if size < as_scalar(data.offset).wide.high + reach <= insn.U32:
+                self._probe.warn(site, facts.OUT_OF_BOUNDS, data.map)
+
+    def note_read(
+        self, source: Value, offset: int, length: int | None, site: int, **how: bool
+    ) -> Value:
+        """Record a read of memory, and return what is known of the first 8 bytes."""
+        probe = self._probe
+        if isinstance(source, Context):
+            return self._note_context(source, offset, length, site, how)
+        if isinstance(source, Data) and source.field:
+            probe.note(facts.Read(source.field, length, offset, **how), site)
+        if not isinstance(source, Address):
+            return None
+        extra = None if source.extra is None else source.extra + offset
+        if source.field:
+            probe.note(facts.Read(source.field, length, extra, **how), site)
+            return Address(source.field) if length == 8 and extra == 0 else None
+        if source.origin and extra is not None and length and not how.get("is_string"):
+            probe.note(facts.Unrelocated(source.origin, extra, length), site)
+        return None
+
+    def _note_context(
+        self, context: Context, offset: int, length: int | None, site: int, how: dict[str, bool]
+    ) -> Value:
+        if context.extra is None:
+            return None
+        extra = context.extra + offset
+        for field in context.shift.fields if context.shift else (None,):
+            self._probe.note(facts.ContextRead(extra, length or 0, field), site)
+            if field:
+                self._probe.note(facts.Read(field, length, extra, **how), site)
+        if length != 8 or (context.shift and (extra or len(context.shift.fields) > 1)):
+            return None
+        return Address(context.shift.fields[0] if context.shift else ContextWord(extra))
+
+    def _load(self, state: State, site: int, word: int, base: Value, offset: int) -> None:
+        probe, size = self._probe, insn.access_bytes(word)
+        value: Value = None
+        if isinstance(base, Stack):
+            if base.position is not None:
+                value = state.load(
+                    base.position + offset, size, reads_parts=probe.ask(features.VERIFIER_6_8)
+                )
+        elif base is not None:
+            self._check_base(base, site)
+            value = self.note_read(base, offset, size, site)
+            if isinstance(base, Context) and base.extra is not None and not base.shift:
+                probe.warn(site, facts.CONTEXT_READ, base.extra + offset)
+            elif isinstance(base, Data) and isinstance(base.offset, Scalar):
+                self.check_bounds(base, offset + size, site)
+            elif isinstance(base, Data) and isinstance(base.offset, int):
+                if base.map is not None and probe.plan.maps[base.map].is_frozen:
+                    value = probe.ask(FrozenBytes(base.map, base.offset + offset, size))
+        state.registers[word >> 8 & 15] = self._widened(value, word)
+
+    @staticmethod
+    def _widened(value: Value, word: int) -> Value:
+        size = insn.access_bytes(word)
+        if word & insn.MODE_MASK == insn.MODE_MEMSX:
+            return sign_extended(value, size)
+        return scalars.OF_BYTES[size] if value is None and size < 8 else value
+
+    def _store(self, state: State, site: int, word: int, base: Value, offset: int) -> None:
+        probe, size = self._probe, insn.access_bytes(word)
+        is_atomic = word & insn.MODE_MASK == insn.MODE_ATOMIC
+        if is_atomic and insn.imm(word) == _LOAD_ACQUIRE:
+            self._load(state, site, word, state.registers[insn.src(word)], offset)
+            return
+        if isinstance(base, Stack):
+            if base.position is not None:
+                value: Value = None
+                if word & insn.CLASS_MASK == insn.ST:
+                    value = insn.imm(word) & insn.U64
+                elif not is_atomic:
+                    value = probe.linked(state, insn.src(word))
+                keeps_narrow = size < 8 and probe.ask(features.NARROW_SPILLS)
+                state.store(base.position + offset, size, value, keeps_narrow=keeps_narrow)
+        elif isinstance(base, Data) and not base.field:
+            if isinstance(base.offset, Scalar):
+                self.check_bounds(base, offset + size, site)
+        elif base is not None:
+            self._check_base(base, site)
+            self.note_read(base, offset, size, site, is_store=True)
+        if is_atomic and insn.imm(word) & _FETCH:
+            fetched_into = 0 if insn.imm(word) == _COMPARE_AND_EXCHANGE else insn.src(word)
+            state.registers[fetched_into] = self._widened(None, word & ~insn.MODE_MASK)

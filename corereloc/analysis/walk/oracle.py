@@ -1,0 +1,135 @@
+"""The only way for a walk to learn about a kernel.
+
+A walk keeps its questions with their answers. It then holds for every kernel that answers alike.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from corereloc.analysis.walk import scalars
+from corereloc.analysis.walk.values import Address, Data, Value, Variable, known
+from corereloc.btf import format as fmt
+from corereloc.kernel import features
+from corereloc.loader.externs import Extern
+from corereloc.loader.plan import LoadPlan
+from corereloc.loader.variables import variable_name
+from corereloc.relo import kinds
+from corereloc.relo.question import Question
+from corereloc.relo.resolver import Group, Resolution
+
+POISONED = "poisoned"
+# A field's offset is answered with this, until the number itself is needed.
+SOME_OFFSET = "some offset"
+_SOME_KERNEL_ADDRESS = 0xFFFFFFFF81000000
+
+
+@dataclass(frozen=True, slots=True)
+class ExactOffset:
+    field: Question
+
+
+@dataclass(frozen=True, slots=True)
+class FrozenBytes:
+    map: int
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class BySite:
+    """The answers to a relocation whose candidates were narrowed between its sites."""
+
+    answers: dict[int, object]
+
+
+class Oracle:
+    """With `open_defaults`, the `.rodata` variables that the user has not set are unknown."""
+
+    def __init__(
+        self, plan: LoadPlan, resolution: Resolution, *, open_defaults: bool = False
+    ) -> None:
+        self.plan = plan
+        self._resolution = resolution
+        self._open_defaults = open_defaults
+        self.answers: dict[object, Any] = {}
+
+    def ask(self, query: object) -> Any:
+        if query not in self.answers:
+            self.answers[query] = self._answer(query)
+        return self.answers[query]
+
+    def agrees_with(self, asked: dict[object, object]) -> bool:
+        for query in asked.keys() - self.answers.keys():
+            self.ask(query)
+        return asked.items() <= self.answers.items()
+
+    @cached_property
+    def _groups(self) -> dict[Question, list[Group]]:
+        groups: dict[Question, list[Group]] = {}
+        for group in self._resolution.groups:
+            groups.setdefault(group.question, []).append(group)
+        return groups
+
+    def _answer(self, query: object) -> object:
+        if isinstance(query, Question):
+            return self._relocated(query, is_exact=query.kind != kinds.BYTE_OFF)
+        if isinstance(query, ExactOffset):
+            return self._relocated(query.field, is_exact=True)
+        if isinstance(query, FrozenBytes):
+            return self._frozen(query)
+        if isinstance(query, Extern):
+            return self._address(query)
+        assert isinstance(query, features.Feature)
+        # Where nothing tells, as with a stand-in for a kernel, the verifier is taken to be new.
+        return self.plan.features.has(query) is not False
+
+    def _relocated(self, question: Question, *, is_exact: bool) -> object:
+        def answer(group: Group) -> object:
+            if group.answer.status == POISONED:
+                return POISONED
+            if group.answer.value is None or is_exact:
+                # A type's id differs in every kernel, and decides nothing but "is it there?".
+                is_id = question.kind == kinds.TARGET_TYPE_ID and group.answer.value
+                return 1 if is_id else group.answer.value
+            return SOME_OFFSET
+
+        groups = self._groups[question]
+        if len({answer(group) for group in groups}) == 1:
+            return answer(groups[0])
+        return BySite({site: answer(group) for group in groups for site in group.sites})
+
+    def _frozen(self, query: FrozenBytes) -> Value:
+        plan, why = self.plan, Variable(query.map, query.offset)
+        content = plan.maps[query.map]
+        if not self.ask(features.FROZEN_CONSTANTS) or not 0 <= query.offset < content.value_size:
+            return None
+        if query.map == plan.blueprint.kconfig_map:
+            for extern, bounds in plan.open_values:
+                if extern.offset <= query.offset < extern.offset + (extern.type.size or 0):
+                    number = scalars.between(*bounds) if bounds else scalars.OF_BYTES[query.size]
+                    return number._replace(why=why, is_vague=True)
+        elif self._open_defaults and self._is_left_at_default(why):
+            return scalars.OF_BYTES[query.size]._replace(why=why)
+        raw = (content.data or b"")[query.offset : query.offset + query.size].ljust(
+            query.size, b"\0"
+        )
+        return known(int.from_bytes(raw, plan.obj.byte_order), why)
+
+    def _is_left_at_default(self, place: Variable) -> bool:
+        variable = self.plan.blueprint.variable_at(*place)
+        chosen = map(variable_name, self.plan.setup.values)
+        return (
+            variable is not None
+            and variable.linkage == fmt.LINKAGE_GLOBAL
+            and variable.name not in chosen
+        )
+
+    def _address(self, extern: Extern) -> Value:
+        binding = self.plan.bindings[extern.name]
+        if binding.is_present is None:
+            return scalars.UNKNOWN._replace(why=extern, is_vague=True)
+        if not binding.is_present or not binding.target:
+            return known(_SOME_KERNEL_ADDRESS * binding.is_present, extern)
+        # The verifier knows a function's address not to be null, but not a per-CPU variable's.
+        return Data(None) if extern.is_kfunc else Address(None)

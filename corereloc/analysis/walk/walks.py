@@ -1,0 +1,78 @@
+"""Keeps an object's walks, and uses each again on every kernel that answers its questions alike."""
+
+from corereloc import limits
+from corereloc.analysis.walk.facts import Hazard, Observations
+from corereloc.analysis.walk.oracle import Oracle
+from corereloc.analysis.walk.search import Result, Search
+from corereloc.analysis.walk.survey import Surveyor, TooComplexError
+from corereloc.loader.plan import LoadPlan, ProgramPlan
+from corereloc.obj.object import Function
+from corereloc.relo.resolver import Resolution
+
+# For each program. Beyond this the oldest is dropped, so that memory stays flat.
+_MOST_KEPT = 12
+
+
+class Walk:
+    def __init__(self, seen: Observations, obstacle: str | None = None) -> None:
+        self.seen = seen
+        # Why the program could not be followed.
+        self.obstacle = obstacle
+        self.searches: dict[object, list[Result]] = {}
+
+
+Store = dict[tuple[Function, bool], list[Walk]]
+
+
+class Walker:
+    """Walks the programs of one plan."""
+
+    def __init__(self, plan: LoadPlan, store: Store) -> None:
+        self._plan = plan
+        self._store = store
+        self._oracles: dict[tuple[Resolution, bool], Oracle] = {}
+        self._surveyors: dict[Oracle, Surveyor] = {}
+
+    def _oracle(self, resolution: Resolution, open_defaults: bool) -> Oracle:
+        key = resolution, open_defaults
+        if key not in self._oracles:
+            self._oracles[key] = Oracle(self._plan, resolution, open_defaults=open_defaults)
+        return self._oracles[key]
+
+    def walk(self, program: ProgramPlan, *, open_defaults: bool = False) -> Walk:
+        oracle = self._oracle(program.resolution, open_defaults)
+        kept = self._store.setdefault((program.function, open_defaults), [])
+        found = next((walk for walk in kept if oracle.agrees_with(walk.seen.asked)), None)
+        if found:
+            kept.remove(found)
+        else:
+            if oracle not in self._surveyors:
+                self._surveyors[oracle] = Surveyor(oracle)
+            try:
+                found = Walk(self._surveyors[oracle].survey(program.function))
+            except TooComplexError as error:
+                return Walk(Observations(), str(error))
+        kept[:] = [found, *kept[: _MOST_KEPT - 1]]
+        return found
+
+    def search(
+        self,
+        program: ProgramPlan,
+        walk: Walk,
+        goals: list[Hazard],
+        *,
+        is_optional: bool = False,
+        open_defaults: bool = False,
+    ) -> Result:
+        """An optional search, on which no verdict hangs, gives up much sooner."""
+        oracle = self._oracle(program.resolution, open_defaults)
+        kept = walk.searches.setdefault(frozenset(goals), [])
+        found = next((result for result in kept if oracle.agrees_with(result.asked)), None)
+        if found is None:
+            search = Search(
+                oracle, program.function, {goal: walk.seen.hazards[goal] for goal in goals}
+            )
+            budget = limits.OPTIONAL_SEARCH_STEPS if is_optional else limits.SEARCH_STEPS
+            found = search.run(budget, limits.OPTIONAL_SEARCH_STEPS)
+            kept[:] = [found, *kept[: _MOST_KEPT - 1]]
+        return found

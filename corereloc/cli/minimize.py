@@ -1,0 +1,42 @@
+"""`corereloc minimize`."""
+
+import argparse
+import os
+
+from corereloc import files
+from corereloc.api.minimize import minimize, minimize_tree
+from corereloc.api.survey import find_kernels
+from corereloc.cli import common, complain
+from corereloc.cli.progress import progress_bar
+from corereloc.report.text import count
+
+
+def run(options: argparse.Namespace) -> int:
+    project, extras = common.project_settings(options), common.extras_from(options)
+    found = find_kernels(options.btf, extras, project.catalogues)
+    is_one_file = len(options.btf) <= 1 >= len(found) and not any(
+        getattr(k, "relative", "") for k in found
+    )
+    if is_one_file and not (os.path.isdir(options.output) and found):
+        common.refuse_to_overwrite(options.output, [*options.objects, *options.btf])
+        kernel = common.kernel_from(options, next(iter(options.btf), None), project)
+        data = minimize(options.objects, kernel)
+        files.write(options.output, data)
+        complain(f"wrote {options.output}: {len(data):,} bytes, from {len(kernel.btf.data):,}")
+        return 0
+    with progress_bar("kernels") as on_progress:
+        done = minimize_tree(
+            options.objects,
+            options.btf,
+            options.output,
+            jobs=options.jobs,
+            extras=extras,
+            catalogues=project.catalogues,
+            on_progress=on_progress,
+        )
+    for error in done.errors:
+        complain(str(error))
+    skipped = f"; skipped {count(done.skipped, 'other file')}" * bool(done.skipped)
+    sizes = f"{done.distinct:,} distinct, {done.bytes_written:,} bytes in all"
+    complain(f"wrote {count(len(done.outputs), 'file')} under {options.output}: {sizes}{skipped}")
+    return 2 if done.errors else 0

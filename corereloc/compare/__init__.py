@@ -1,0 +1,1 @@
+"""Comparisons: a report with its baseline, shards with each other, and kernels with each other."""

@@ -1,0 +1,25 @@
+"""Sets what `check` predicted beside what a kernel said."""
+
+from corereloc.model import codes
+from corereloc.model.verdict import WARNING, Finding, Outcome
+
+
+def with_prediction(real: Outcome, predicted: Outcome, with_misreads: bool) -> Outcome:
+    """`with_misreads` keeps the findings that no load can show: about reading and attaching."""
+    verdicts = {program.name: program.verdict for program in predicted.programs}
+    programs = tuple(p._replace(predicted=verdicts.get(p.name)) for p in real.programs)
+    findings = list(real.findings)
+    for verdict in sorted({program.verdict for program in programs if program.is_mispredicted}):
+        wrong = [p for p in programs if p.is_mispredicted and p.verdict == verdict]
+        message = f"`check` predicted `{wrong[0].predicted}`, and on the real kernel it {verdict}"
+        findings.append(
+            Finding("mispredicted", WARNING, message, verdict, tuple(p.name for p in wrong))
+        )
+    if with_misreads:
+        seen, topics = {finding.cause for finding in findings}, (codes.READING, codes.ATTACHING)
+        findings += [
+            f
+            for f in predicted.findings
+            if codes.CODES[f.code].topic in topics and f.cause not in seen
+        ]
+    return real._replace(programs=programs, findings=tuple(findings), predicted=predicted.verdict)

@@ -1,0 +1,80 @@
+"""Markdown for a pull request or a job summary."""
+
+import re
+from collections.abc import Iterator
+
+from corereloc.model.verdict import Problem, Report
+from corereloc.report import summary
+from corereloc.report.folding import Mark, Names, fold
+from corereloc.report.terminal import PlainPage
+from corereloc.report.text import count, printable, some
+
+# A comment on GitHub holds 65,536 characters.
+_MOST_CHARACTERS = 60_000
+_MOST_GROUPS, _MOST_OBJECTS = 10, 40
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    """Nothing in a code span is markup, a link or a mention."""
+    text = printable(text)
+    return f"{_fence(text, 1)} {text} {_fence(text, 1)}" if "`" in text else f"`{text or ' '}`"
+
+
+def _cell(text: str) -> str:
+    return _code(text.replace("\\|", "\\ |")).replace("|", "\\|")
+
+
+def _word(mark: Mark) -> str:
+    return f"**{mark.words}**" if mark.tone == "error" else mark.words
+
+
+def _grid(report: Report, names: Names) -> Iterator[str]:
+    folds = fold(report)
+    shown = folds[:_MOST_GROUPS]
+    rows = list(zip(names.objects.values(), *(group.marks for group in shown), strict=True))
+    listed = sorted(rows, key=lambda row: all(mark.is_clean for mark in row[1:]))[:_MOST_OBJECTS]
+    yield "| object | " + " | ".join(_cell(names.kernels(g.columns, 2)) for g in shown) + " |"
+    yield "|---" * (len(shown) + 1) + "|"
+    yield from (f"| {_cell(name)} | {' | '.join(map(_word, marks))} |" for name, *marks in listed)
+    if len(shown) < len(folds) or len(listed) < len(rows):
+        left = (
+            f"{count(len(rows) - len(listed), 'object')} and "
+            f"{count(len(folds) - len(shown), 'group')}"
+        )
+        yield f"\nNot in the table: {left} of kernels."
+
+
+def _problem(problem: Problem, names: Names, page: PlainPage) -> str:
+    finding, text = problem.finding, page.of_findings([problem.finding])
+    where = f"{_code(names.objects[problem.object])} " if problem.object else ""
+    heading = (
+        f"**{finding.severity}** {_code(finding.code)} in {where}on "
+        f"{_code(names.kernels(problem.columns))}"
+    )
+    return f"{heading}\n\n{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
+
+
+def render(report: Report) -> str:
+    names, page = Names(report), PlainPage()
+    blocks = ["## corereloc", *summary.sentences(report)]
+    blocks += ["\n".join(_grid(report, names))] if report.columns else []
+    entries = [_problem(problem, names, page) for problem in summary.worth_showing(report, False)]
+    entries += [
+        f"**fixed** {_code(f.code)} in {_code(f.object)} on "
+        f"{_code(some(list(f.kernels)))}: {_code(f.message)}"
+        for f in report.fixed or ()
+    ]
+    room = _MOST_CHARACTERS - sum(map(len, blocks))
+    for at, entry in enumerate(entries):
+        room -= len(entry) + 2
+        if room < 0:
+            blocks.append(
+                f"{len(entries) - at:,} more do not fit here. The other formats have them all."
+            )
+            break
+        blocks.append(entry)
+    return "\n\n".join(blocks) + "\n"

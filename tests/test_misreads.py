@@ -1,0 +1,80 @@
+"""Programs that load and read the wrong data are caught, and their corrected twins are not."""
+
+import pytest
+
+import corereloc
+from corereloc.model.codes import CODES
+from tests.support import corpus
+from tests.support.misreads import MISREADS, compiled
+
+
+def grave(cell):
+    return [(f.code, f.severity, f.programs) for f in cell.findings if f.severity != "note"]
+
+
+@pytest.mark.parametrize("name", MISREADS)
+def test_it_fires_for_the_wrong_program_only(build, name):
+    misread = MISREADS[name]
+    (cell,) = corereloc.check(*compiled(build, misread)).cells
+    assert cell.verdict == "loads"
+    assert grave(cell) == [(misread.code, misread.severity, ("wrong",))]
+
+
+@pytest.mark.parametrize("name", MISREADS)
+def test_nothing_fires_where_the_types_agree(build, name):
+    misread = MISREADS[name]
+    obj, _ = compiled(build, misread)
+    (cell,) = corereloc.check(obj, build(f"{misread.local} struct s instance;")).cells
+    assert [found for found in grave(cell) if found[0].startswith(("changed", "relocated"))] == []
+
+
+def test_a_real_kernel_shows_each_wrong_value(build):
+    objects = [
+        corereloc.resolve(*compiled(build, misread)).patched() for misread in MISREADS.values()
+    ]
+    report = corereloc.verify(objects, corpus.kernel("debian-6.12"), test_run=True)
+    for (name, misread), cell in zip(MISREADS.items(), report.cells, strict=True):
+        wrong, right = (program.returned for program in cell.programs)
+        assert right == misread.expected, name
+        assert wrong not in (None, right), name
+
+
+HOOK = """char LICENSE[] SEC("license") = "GPL";
+static long (*read_kernel)(void *, unsigned, const void *) = (void *)113;
+struct pt_regs { unsigned long si, dx; } CORE;
+struct bpf_raw_tracepoint_args { unsigned long args[0]; } CORE;
+struct dentry { unsigned d_flags; } CORE;
+struct task_struct { int pid; } CORE;
+#define GET(type, base, field) ({ int v; read_kernel(&v, 4, &((struct type *)(base))->field); v & 0; })
+"""
+
+
+@pytest.mark.parametrize(
+    ("section", "context", "wrong", "right"),
+    [
+        # vfs_unlink gained a first argument in 5.12.
+        ("kprobe/vfs_unlink", "struct pt_regs", "dentry, c->si, d_flags", "dentry, c->dx, d_flags"),
+        ("fentry/vfs_unlink", "long", "dentry, c[1], d_flags", "dentry, c[2], d_flags"),
+        (
+            *("raw_tp/sched_switch", "struct bpf_raw_tracepoint_args"),
+            *("task_struct, c->args[0], pid", "task_struct, c->args[1], pid"),
+        ),
+    ],
+)
+def test_a_hook_whose_arguments_moved(build, section, context, wrong, right):
+    source = "\n".join(
+        f'SEC("{section}") int {name}({context} *c) {{ return GET({access}); }}'
+        for name, access in (("wrong", wrong), ("right", right))
+    )
+    (cell,) = corereloc.check(build(HOOK + source), corpus.kernel("debian-6.1")).cells
+    assert (cell.verdict, grave(cell)) == ("loads", [("moved-argument", "error", ("wrong",))])
+
+
+def test_the_real_corpus_has_only_the_misreads_that_were_confirmed():
+    """readahead takes its result from a slot that became a third argument in 7.x."""
+    report = corereloc.matrix(corpus.tool_objects(), map(corpus.kernel, corpus.CLOUD_KERNELS))
+    assert [
+        (problem.object.rpartition("/")[2], problem.finding.code, len(problem.columns))
+        for problem in report.problems
+        if CODES[problem.finding.code].topic == "reading"
+    ] == [("readahead.o", "moved-argument", 1)]
