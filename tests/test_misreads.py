@@ -45,7 +45,8 @@ struct pt_regs { unsigned long si, dx; } CORE;
 struct bpf_raw_tracepoint_args { unsigned long args[0]; } CORE;
 struct dentry { unsigned d_flags; } CORE;
 struct task_struct { int pid; } CORE;
-#define GET(type, base, field) ({ int v; read_kernel(&v, 4, &((struct type *)(base))->field); v & 0; })
+#define GET(type, base, field) \\
+    ({ int v; read_kernel(&v, 4, &((struct type *)(base))->field); v & 0; })
 """
 
 

@@ -70,7 +70,7 @@ def minimize_tree(
     catalogues: Sequence[str] = (),
     on_progress: survey.OnProgress = lambda _done, _total: None,
 ) -> Minimized:
-    """Write a `.btf` for each kernel, laid out as the kernels are. Identical ones are hard links."""
+    """Write a `.btf` for each kernel, laid out as they are. Identical ones are hard links."""
     opened, named = open_objects(objects), survey.find_kernels(kernels, extras, catalogues)
     paths = _output_paths(named, os.fspath(folder))
     for obj in opened:

@@ -8,7 +8,7 @@ from corereloc.model.verdict import Interner, Report
 
 
 def join(reports: dict[str, Report]) -> Report:
-    """`reports` are by file name. A missing shard is refused, since it would pass for a clean one."""
+    """`reports` are by file name. A missing shard is refused: it would pass for a clean one."""
     (first_name, first), *_ = reports.items()
     for name, report in reports.items():
         if (report.mode, report.objects) != (first.mode, first.objects):

@@ -62,7 +62,7 @@ def _output_of(*command: str) -> str:
         raise CannotAskError(command[0], f"cannot be packed for a guest: {detail}") from None
 
 
-def _bytecode(source: bytes | str, name: str) -> bytes:
+def bytecode(source: bytes | str, name: str) -> bytes:
     return (
         MAGIC_NUMBER + bytes(12) + marshal.dumps(compile(source, name, "exec", dont_inherit=True))
     )
@@ -85,16 +85,16 @@ def runtime() -> bytes:
         python, "-I", "-S", "-B", "-c", _LIST_WHAT_RUNS, os.path.dirname(here), here
     )
     contents = {
-        f"python/{name.replace('.', '/')}/__init__.pyc": _bytecode("", name) for name in _PACKAGES
+        f"python/{name.replace('.', '/')}/__init__.pyc": bytecode("", name) for name in _PACKAGES
     }
-    contents["start.pyc"] = _bytecode(_START, "start")
+    contents["start.pyc"] = bytecode(_START, "start")
     binaries = {"interpreter": python}
     for name, _, path in (line.partition(" ") for line in listing.splitlines()):
         if name == "bcc":
             binaries[f"libraries/{bcc.LIBRARY}"] = path
         elif path.endswith(".py"):
             stem = name.replace(".", "/") + "/__init__" * path.endswith("__init__.py")
-            contents[f"python/{stem}.pyc"] = _bytecode(files.read(path)[:], name)
+            contents[f"python/{stem}.pyc"] = bytecode(files.read(path)[:], name)
         else:
             binaries[f"python/{os.path.basename(path)}"] = path
     linkage = _output_of("ldd", *binaries.values())

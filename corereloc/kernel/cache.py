@@ -15,7 +15,7 @@ from corereloc.errors import InputError
 
 T = TypeVar("T")
 
-_FORMAT = f"2-{sys.byteorder}"
+_FORMAT = f"4-{sys.byteorder}"
 _DEFAULT_MIB = 2048
 # A write within one tick of the file system's clock could leave a file's dates as they were.
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000

@@ -38,6 +38,7 @@ KFUNC_ADDRESSES = Feature((6, 4), fmt.STRUCT, "bpf_iter_num")
 STRUCT_OPS_LINKS = Feature((6, 4), fmt.STRUCT, "bpf_struct_ops_link")
 EQUALITY_BY_RANGE = Feature((6, 4), fmt.STRUCT, "bpf_iter_num")
 ISA_V4 = Feature((6, 6), fmt.FUNC, "bpf_map_sum_elem_count")
+UNIQUE_KPROBES = Feature((6, 6), fmt.FUNC, "bpf_map_sum_elem_count")
 # Global functions are verified only if reached, take `arg:` tags, and two ranges can be compared.
 VERIFIER_6_8 = Feature((6, 8), fmt.STRUCT, "bpf_subprog_arg_info")
 MAY_GOTO = Feature((6, 9), fmt.STRUCT, "bpf_arena")

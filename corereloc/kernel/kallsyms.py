@@ -9,11 +9,13 @@ starts there and works backwards.
 import struct
 from collections.abc import Iterator
 from itertools import accumulate, islice
+from typing import NamedTuple
 
 from corereloc import limits
 from corereloc.btf.format import STRUCT_PREFIX
-from corereloc.elf import ByteOrder
+from corereloc.elf import MAGIC, ByteOrder, Elf
 from corereloc.files import Buffer
+from corereloc.kernel.symbols import UNTRACEABLE
 
 # A character that occurs in some name is its own token.
 _DIGIT_TOKENS = b"".join(b"%d\0" % digit for digit in range(10))
@@ -22,10 +24,19 @@ _MOST_BYTES_PER_MARKER = _NAMES_PER_MARKER * 200
 _MOST_TOKEN_BYTES = 1 << 14
 _MOST_BYTES_AFTER_MARKERS = 4 * limits.MIB
 _MOST_TRIES = 16
+_ENDBR = b"\xf3\x0f\x1e\xfa"
+# A call, or the five-byte no-op that stands for it.
+_FTRACE_SITES = (b"\xe8", b"\x0f\x1f\x44\0\0")
 
 
-def read_symbols(kernel: Buffer, byte_order: ByteOrder) -> list[bytes] | None:
-    """Return each symbol as its type letter and then its name, or None with no table found."""
+class Table(NamedTuple):
+    # Each is a type letter and then a name, in order of address.
+    symbols: list[bytes]
+    # Their addresses, from some base. None if those were not found.
+    addresses: list[int] | None
+
+
+def read_table(kernel: Buffer, byte_order: ByteOrder) -> Table | None:
     prefix, digits = STRUCT_PREFIX[byte_order], -1
     for _ in range(_MOST_TRIES):
         digits = kernel.find(_DIGIT_TOKENS, digits + 1)
@@ -33,10 +44,31 @@ def read_symbols(kernel: Buffer, byte_order: ByteOrder) -> list[bytes] | None:
             break
         if (table := _token_table(kernel, digits, prefix)) is None:
             continue
-        start, tokens = table
+        start, index_at, tokens = table
         for markers_at, markers in islice(_marker_tables(kernel, start, prefix), _MOST_TRIES):
-            if entries := _entries(kernel, markers_at, markers, prefix):
-                return _expand(entries, tokens)
+            count_at, entries = _entries(kernel, markers_at, markers, prefix)
+            if entries and (symbols := _expand(entries, tokens)):
+                before_base = count_at - 8 - 4 * len(symbols)
+                places = (index_at + 512, before_base, before_base - 4)
+                return Table(symbols, _addresses(kernel, places, len(symbols), prefix))
+    return None
+
+
+def _addresses(
+    kernel: Buffer, places: tuple[int, ...], count: int, prefix: str
+) -> list[int] | None:
+    """The table follows the tokens since 6.4, and came first before. Only one reading ascends."""
+    for place in (at for at in places if 0 <= at <= len(kernel) - 4 * count):
+        stored = struct.unpack_from(f"{prefix}{count}i", kernel, place)
+        readings = (
+            # From a base, with the per-CPU variables as they are and all else negated.
+            [value if value >= 0 else (1 << 32) - 1 - value for value in stored],
+            # From the entry's own place.
+            [value + 4 * number for number, value in enumerate(stored)],
+        )
+        for addresses in readings:
+            if addresses == sorted(addresses) and len(set(stored)) > count // 2:
+                return addresses
     return None
 
 
@@ -50,7 +82,7 @@ def _expand(entries: list[bytes], tokens: list[bytes]) -> list[bytes] | None:
     return names
 
 
-def _token_table(kernel: Buffer, digits: int, prefix: str) -> tuple[int, list[bytes]] | None:
+def _token_table(kernel: Buffer, digits: int, prefix: str) -> tuple[int, int, list[bytes]] | None:
     later = kernel[digits : digits + _MOST_TOKEN_BYTES].split(b"\0")[: 256 - ord("0")]
     end = digits + sum(len(token) + 1 for token in later)
     for index_at in (end + -end % 4, end + -end % 8):
@@ -58,7 +90,7 @@ def _token_table(kernel: Buffer, digits: int, prefix: str) -> tuple[int, list[by
         start = digits - offsets[ord("0")]
         tokens = kernel[max(start, 0) : end].split(b"\0")[:256]
         if offsets == tuple(accumulate((len(token) + 1 for token in tokens[:-1]), initial=0)):
-            return start, tokens
+            return start, index_at, tokens
     return None
 
 
@@ -77,7 +109,9 @@ def _marker_tables(kernel: Buffer, before: int, prefix: str) -> Iterator[tuple[i
             yield start + 4 * first, list(words[first:end])
 
 
-def _entries(kernel: Buffer, markers_at: int, markers: list[int], prefix: str) -> list[bytes]:
+def _entries(
+    kernel: Buffer, markers_at: int, markers: list[int], prefix: str
+) -> tuple[int, list[bytes]]:
     """Find where the names start: after a count that suits the markers, in step with them."""
     latest = (markers_at - markers[-1]) & ~3
     for count_at in range(latest - 4, max(latest - _MOST_BYTES_PER_MARKER, -1), -4):
@@ -86,8 +120,8 @@ def _entries(kernel: Buffer, markers_at: int, markers: list[int], prefix: str) -
             continue
         for start in (count_at + 4, count_at + 8):
             if entries := _split(kernel, start, markers_at, count, markers):
-                return entries
-    return []
+                return count_at, entries
+    return 0, []
 
 
 def _split(kernel: Buffer, start: int, end: int, count: int, markers: list[int]) -> list[bytes]:
@@ -102,3 +136,26 @@ def _split(kernel: Buffer, start: int, end: int, count: int, markers: list[int])
         entries.append(kernel[at : at + length])
         at += length
     return entries
+
+
+def with_untraceable_marked(kernel: Buffer, table: Table, label: str) -> list[bytes]:
+    """Give its own letter to each x86-64 function that does not start with a call to ftrace."""
+    elf = Elf(kernel, label) if kernel[:4] == MAGIC else None
+    text = elf.first(".text") if elf and elf.machine == "EM_X86_64" else None
+    if not (text and table.addresses and b"T_stext" in table.symbols):
+        return table.symbols
+    base = table.addresses[table.symbols.index(b"T_stext")]
+    marked, untraceable = [], 0
+    for symbol, address in zip(table.symbols, table.addresses, strict=True):
+        at = text.offset + address - base
+        if (
+            symbol[:1] in b"tTW"
+            and 0 <= address - base < text.size
+            and not symbol.startswith(b"__pfx_", 1)
+        ):
+            is_untraceable = not kernel[at : at + 9].removeprefix(_ENDBR).startswith(_FTRACE_SITES)
+            untraceable += is_untraceable
+            symbol = UNTRACEABLE.encode() + symbol[1:] if is_untraceable else symbol
+        marked.append(symbol)
+    # A kernel that is built without ftrace has no such calls, and lets kprobes go anywhere.
+    return marked if untraceable < len(marked) // 4 else table.symbols

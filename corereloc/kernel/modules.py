@@ -61,7 +61,11 @@ class Modules:
 
             types = rebase(types, digest, self._base, label)
         depends = re.search(rb"(?:^|\0)depends=([\w,-]+)", info)
-        return types, depends[1].decode().replace("-", "_").split(",") if depends else []
+        names = depends[1].decode().split(",") if depends else []
+        # A soft dependency is mostly on an algorithm, which a module NAME_generic provides.
+        for soft in re.findall(rb"(?:^|\0)softdep=pre: ([\w-]+)", info):
+            names += [soft.decode(), f"{soft.decode()}_generic"]
+        return types, [name.replace("-", "_") for name in names]
 
     @cached_property
     def _contents(self) -> dict[str, tuple[bytes, list[str]]]:

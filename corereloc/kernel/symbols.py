@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from corereloc.files import Buffer
 
 _LINE = re.compile(rb"^[0-9a-fA-F]{8,16} ([A-Za-z?]) ([!-~]+)(?:\t\[\w+\])?[ \r]*$", re.MULTILINE)
-_CODE_LETTERS = "tTwW"
+# Our own letter, for a function that is marked notrace.
+UNTRACEABLE = "!"
+_CODE_LETTERS = f"tTwW{UNTRACEABLE}"
 
 
 def parse_listing(text: Buffer) -> list[bytes]:
@@ -43,6 +45,9 @@ class Symbols:
 
     def has_function(self, name: str) -> bool:
         return any(letter in _CODE_LETTERS for _, letter in self._starting_with(f"{name} "))
+
+    def is_untraceable(self, name: str) -> bool:
+        return {letter for _, letter in self._starting_with(f"{name} ")} == {UNTRACEABLE}
 
     def clones(self, name: str) -> list[str]:
         """Return the copies that the compiler made of a function, such as `name.isra.0`."""

@@ -138,8 +138,11 @@ class Kernel:
         from corereloc.kernel import kallsyms
 
         # The image's own table is the one that the kernel will use.
-        listed = kallsyms.read_symbols(self.origin.kernel, self.byte_order)
-        return symbols.pack(listed or symbols.parse_listing(self.origin.packed_system_map() or b""))
+        if table := kallsyms.read_table(self.origin.kernel, self.byte_order):
+            return symbols.pack(
+                kallsyms.with_untraceable_marked(self.origin.kernel, table, self.label)
+            )
+        return symbols.pack(symbols.parse_listing(self.origin.packed_system_map() or b""))
 
     @cached_property
     def modules(self) -> Modules | None:

@@ -66,7 +66,7 @@ def _with_flavor(
         body = f"struct {{ {body} }} {path.partition('.')[0]};"
     flavor = f"{render.keyword(holder)} {fmt.essential(holder.name)}___alt"
     snippet = (
-        f"{flavor} {{ {body} }} __attribute__((preserve_access_index));\n"
+        f"{flavor} {{\n    {body}\n}} __attribute__((preserve_access_index));\n"
         f"{flavor} *alt = (void *)ptr;\n"
         f"if (bpf_core_field_exists(alt->{path}))\n"
         f"    bpf_core_read(&value, sizeof(value), &alt->{path});\n"

@@ -1,4 +1,4 @@
-"""A report as JSON data, and back. docs/schema describes the document."""
+"""A report as JSON data, and back. docs/report.schema.json describes the document."""
 
 from typing import Any
 

@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import cached_property, wraps
+from functools import cache, cached_property, wraps
 from typing import Any, TypeVar
 
 from corereloc import elf, limits
@@ -46,6 +46,7 @@ class BpfObject:
         if types is None:
             raise InputError(label, "has no BTF", "compile it with `-g`, and strip only with `-g`")
         self.btf = Btf(self.elf.content(types), label, pointer_size=8)
+        self._text = cache(self.btf.text)
         self.ext = Ext(self.elf.content(self._ext_section), label) if self._ext_section else None
         self.functions = self._read_functions()
         self._function_starts = [function.start for function in self.functions]
@@ -133,7 +134,9 @@ class BpfObject:
         while at >= 0 and offsets[at] >= function.symbol.value:
             _, file, text, place = block.words[at * block.record_words :][:4]
             if line := place >> 10:
-                return Location(self.btf.text(file), line, place & 0x3FF, self.btf.text(text))
+                return Location(
+                    self._text(file).removeprefix("./"), line, place & 0x3FF, self._text(text)
+                )
             at -= 1
         return None
 

@@ -41,4 +41,4 @@ def render(report: Report, *, strict: bool) -> str:
         suite.add_testcases(cases)
         document.add_testsuite(suite)
     document.update_statistics()
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{document.tostring().decode().partition("?>")[2].strip()}\n'
+    return str(document.tostring().decode()) + "\n"

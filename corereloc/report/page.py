@@ -4,6 +4,7 @@ Lines are laid out here and handed over as segments. Rich's tables take 100 time
 a line, and segments are never read as markup.
 """
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import IO
@@ -24,6 +25,7 @@ STYLES = {
     **dict.fromkeys(("resolved", "loads"), "green"),
     "note": "bold cyan",
 }
+_CODE = re.compile("`[^`]*`")
 _NEW_LINE = Segment.line()
 
 
@@ -67,7 +69,11 @@ class Page:
                 break_long_words=False,
                 break_on_hyphens=False,
             )
-            lines = [line.lstrip() for line in wrapper.wrap(text)]
+            # Short pieces of code stay whole. The text has no NUL of its own by now.
+            glued = _CODE.sub(
+                lambda code: code[0].replace(" ", "\0" if len(code[0]) < 48 else " "), text
+            )
+            lines = [line.lstrip().replace("\0", " ") for line in wrapper.wrap(glued)]
         for number, line in enumerate(lines):
             start = (" " * hang,) if number else (" " * indent, lead)
             self.line(*start, (line, style))

@@ -30,7 +30,12 @@ def objects():
 
     def fill(folder):
         _header(folder)
-        includes = (folder, tests, tools / "include/uapi", tools / "sched_ext/include")
+        includes = (
+            folder,
+            tests,
+            corpus.libbpf_source() / "include/uapi",
+            tools / "sched_ext/include",
+        )
         flags = (*(f"-I{path}" for path in includes), *compilers.with_libbpf_headers())
         flags += (
             "-mcpu=v3",

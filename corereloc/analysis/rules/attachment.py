@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from corereloc.analysis.rules import support
 from corereloc.btf import format as fmt
+from corereloc.kernel import features
 from corereloc.loader.attach import CHOOSE_AT_RUN_TIME
 from corereloc.loader.kconfig import syscall_prefix
 from corereloc.loader.plan import LoadPlan, ProgramPlan
@@ -93,6 +94,16 @@ def attach_findings(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]:
         yield _UNCONFIRMED
 
 
+def _unprobeable(plan: LoadPlan, name: str) -> str | None:
+    symbols, config = plan.kernel.symbols, plan.kernel.config
+    is_permitted = config and config.get("CONFIG_KPROBE_EVENTS_ON_NOTRACE")
+    if symbols and symbols.is_untraceable(name) and not is_permitted:
+        return f"`{name}` is marked notrace, as every `inline` function is, so a kprobe is refused"
+    if symbols and symbols.count(name) > 1 and plan.features.has(features.UNIQUE_KPROBES):
+        return f"{symbols.count(name)} symbols are named `{name}`, and since 6.6 a kprobe needs one"
+    return None
+
+
 def _missing_function(plan: LoadPlan, name: str) -> str | None:
     kernel = plan.kernel
     if kernel.symbols is None:
@@ -102,7 +113,9 @@ def _missing_function(plan: LoadPlan, name: str) -> str | None:
             f"`{name}` is not in the BTF, so it is most likely inlined, cloned, gone or in a module"
         )
     fate = _without_symbol(plan, name)
-    if fate is None or (kernel.modules and kernel.modules.flavors(fmt.FUNC, name)):
+    if fate is None:
+        return _unprobeable(plan, name)
+    if kernel.modules and kernel.modules.flavors(fmt.FUNC, name):
         return None
     is_blind = fate == "does not exist" and not (kernel.modules and kernel.modules.with_btf)
     return f"`{name}` {fate}{', unless in a module' * is_blind}"

@@ -11,7 +11,7 @@ from corereloc.btf import render
 from corereloc.btf.reader import Member, Type
 from corereloc.model.verdict import ERROR, WARNING, Finding
 from corereloc.obj import insn
-from corereloc.obj.object import BpfObject, per_object
+from corereloc.obj.object import BpfObject, Function, per_object
 from corereloc.relo import kinds, reasons
 from corereloc.relo.question import Question, questions_of
 from corereloc.relo.resolver import Resolution
@@ -64,18 +64,27 @@ def field_of(resolution: Resolution, question: Question) -> Field | None:
 
 
 @per_object
-def _asked_about(obj: BpfObject) -> set[tuple[str, int, object]]:
-    """Each path, with the kinds of relocation on it and the functions that have those."""
-    return {
-        (question.path, question.kind, obj.function_of(site))
-        for question in questions_of(obj)
-        if question.kind in (kinds.LSHIFT, kinds.SIGNED, kinds.BYTE_SZ)
-        for site in question.sites
-    }
+def _asked_about(obj: BpfObject) -> dict[Function, set[tuple[str, int]]]:
+    """Each function's relocations that show it to be prepared for a change: paths and kinds."""
+    found: dict[Function, set[tuple[str, int]]] = {}
+    for question in questions_of(obj):
+        if question.kind in (kinds.LSHIFT, kinds.SIGNED, kinds.BYTE_SZ, kinds.TYPE_SIZE):
+            for site in question.sites:
+                found.setdefault(obj.function_of(site), set()).add((question.path, question.kind))
+    return found
 
 
 def _is_handled(obj: BpfObject, question: Question, kind: int, site: int) -> bool:
-    return (question.path, kind, obj.function_of(site)) in _asked_about(obj)
+    return (question.path, kind) in _asked_about(obj).get(obj.function_of(site), ())
+
+
+def _knows_sizes(obj: BpfObject, array: Question, site: int) -> bool:
+    """The function asks for the size of the array's elements, or of some type."""
+    function = obj.function_of(site)
+    return any(
+        kind == kinds.TYPE_SIZE or (kind == kinds.BYTE_SZ and path.startswith(f"{array.path}["))
+        for path, kind in _asked_about(obj).get(function, ())
+    )
 
 
 def _width(step: Step) -> int:
@@ -91,7 +100,7 @@ def misread(obj: BpfObject, field: Field, read: facts.Read, site: int) -> Iterat
         yield from _bitfield(field)
         return
     if ours.kind == fmt.ARRAY:
-        yield from _array(field, read)
+        yield from () if _knows_sizes(obj, field.question, site) else _array(field, read)
     elif ours.kind in fmt.COMPOSITES:
         yield from _copied_struct(field, read)
     elif read.length and not read.is_string and not read.extra and ours.kind in _NUMBERS:
@@ -216,7 +225,8 @@ def stepped(field: Field, fact: facts.Stepped) -> Iterator[Finding]:
         old, new = (
             pointee.size if (pointee := pointee_of(type)) else None for type in (ours, theirs)
         )
-        if old and new and old != new:
+        # An index is scaled by the size, unlike a count of bytes.
+        if old and new and old != new and fact.multiple >= max(old & -old, 2):
             what = (
                 f"points to elements of {new} bytes in the kernel, and a "
                 f"stride of {old} is compiled in"

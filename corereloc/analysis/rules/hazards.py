@@ -82,6 +82,8 @@ def consequence(
 
 def _extern(plan: LoadPlan, extern: Extern, site: int) -> Finding | None:
     binding = plan.bindings[extern.name]
+    if binding.finding:
+        return None
     if binding.is_present is None:
         return doubt(
             extern.name, f"`{extern.name}` is called, and this BTF is not a whole kernel's"

@@ -101,12 +101,16 @@ class Arithmetic:
         if isinstance(pointer, Data):
             is_number = isinstance(by, int | Scalar) and pointer.offset is not None
             offset = _calculated(insn.ADD, pointer.offset, by, 64) if is_number else None  # type: ignore[arg-type]
-            return Data(pointer.map, offset, pointer.lookup, pointer.field)
+            return Data(pointer.map, offset, pointer.lookup)
         if isinstance(pointer, Address):
             held_in = pointer.field or pointer.origin
             if isinstance(held_in, Question) and step is None and not is_relocated_size(by):
-                reach = by.wide.high if isinstance(by, Scalar) else None
-                self._probe.note(facts.Stepped(held_in, pointer.field is None, reach), site)
+                reach, multiple = (
+                    (by.wide.high, by.maybe & -by.maybe) if isinstance(by, Scalar) else (None, 1)
+                )
+                self._probe.note(
+                    facts.Stepped(held_in, pointer.field is None, reach, multiple), site
+                )
             if step is None or pointer.extra is None or why(by):
                 return Address(pointer.origin, pointer.field, None)
             return Address(pointer.origin, pointer.field, pointer.extra + step)
@@ -125,7 +129,7 @@ class Arithmetic:
             if field and not is_global:
                 self._probe.note(facts.Based(OWN_MEMORY, field), site)
             if isinstance(pointer, Data):
-                return Data(pointer.map, None, pointer.lookup, field)
+                return Address(None, field)
             return self.advanced(pointer, self._probe.exact(offset), site)
         if isinstance(pointer, Offset) or (
             isinstance(pointer, int) and self._probe.follows_one_path

@@ -54,6 +54,8 @@ class Stepped:
     through_pointer: bool
     # The most that is added, if that is known.
     reach: int | None
+    # A power of two that surely divides what is added.
+    multiple: int = 1
 
 
 @dataclass(frozen=True, slots=True)

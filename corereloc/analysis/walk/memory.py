@@ -84,8 +84,6 @@ class Memory:
         probe = self._probe
         if isinstance(source, Context):
             return self._note_context(source, offset, length, site, how)
-        if isinstance(source, Data) and source.field:
-            probe.note(facts.Read(source.field, length, offset, **how), site)
         if not isinstance(source, Address):
             return None
         extra = None if source.extra is None else source.extra + offset
@@ -123,10 +121,10 @@ class Memory:
             value = self.note_read(base, offset, size, site)
             if isinstance(base, Context) and base.extra is not None and not base.shift:
                 probe.warn(site, facts.CONTEXT_READ, base.extra + offset)
-            elif isinstance(base, Data) and isinstance(base.offset, Scalar):
-                self.check_bounds(base, offset + size, site)
-            elif isinstance(base, Data) and isinstance(base.offset, int):
-                if base.map is not None and probe.plan.maps[base.map].is_frozen:
+            elif isinstance(base, Data) and base.map is not None:
+                if isinstance(base.offset, Scalar):
+                    self.check_bounds(base, offset + size, site)
+                elif base.offset is not None and probe.plan.maps[base.map].is_frozen:
                     value = probe.ask(FrozenBytes(base.map, base.offset + offset, size))
         state.registers[word >> 8 & 15] = self._widened(value, word)
 
@@ -152,7 +150,7 @@ class Memory:
                     value = probe.linked(state, insn.src(word))
                 keeps_narrow = size < 8 and probe.ask(features.NARROW_SPILLS)
                 state.store(base.position + offset, size, value, keeps_narrow=keeps_narrow)
-        elif isinstance(base, Data) and not base.field:
+        elif isinstance(base, Data):
             if isinstance(base.offset, Scalar):
                 self.check_bounds(base, offset + size, site)
         elif base is not None:

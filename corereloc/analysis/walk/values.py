@@ -91,8 +91,6 @@ class Data:
     offset: int | Scalar | None = 0
     # While it may be null: the site of the lookup, which its copies share.
     lookup: int | None = None
-    # The field that the offset is for, if it was relocated.
-    field: Question | None = None
 
 
 @dataclass(frozen=True, slots=True)
