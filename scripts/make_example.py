@@ -5,10 +5,17 @@
 An excerpt holds all that `check` consults for this one object, so it suits no other.
 """
 
+import io
+import re
 from pathlib import Path
 
+from rich.console import Console
+
+import corereloc
 from corereloc.btf import format as fmt
 from corereloc.btf.writer import Writer, id_slots, record_words
+from corereloc.report import terminal
+from corereloc.report.page import Page
 from tests.support import corpus
 
 FOLDER = Path(__file__).parent.parent / "kernels/example"
@@ -45,6 +52,17 @@ def excerpt(btf):
     return writer.finish()
 
 
+def picture():
+    """The README's picture is the real report."""
+    console = Console(record=True, width=88, file=io.StringIO(), force_terminal=True)
+    report = corereloc.matrix(FOLDER / "unlinks.o", sorted(FOLDER.glob("*.btf")))
+    terminal.render(page := Page(console), report, as_grid=True, verbose=False)
+    page.show()
+    svg = console.export_svg(title="corereloc matrix unlinks.o --kernels *.btf", unique_id="report")
+    # It should need nothing from the network.
+    return re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
+
+
 if __name__ == "__main__":
     corpus.use_store()
     flags = ("-O2", "-g", "-target", "bpfel", "-ffile-compilation-dir=.")
@@ -57,3 +75,4 @@ if __name__ == "__main__":
         (FOLDER / f"linux-{series}.btf").write_bytes(excerpt(kernel.btf))
         assert kernel.symbols.has_function(HOOK)
         (FOLDER / f"linux-{series}.kallsyms").write_text(f"{0:016x} T {HOOK}\n")
+    (FOLDER.parent.parent / "docs/report.svg").write_text(picture())

@@ -4,7 +4,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 packages="bpftool ca-certificates chromium clang-16 clang-19 debian-archive-keyring gcc gcc-bpf git
-libbpfcc libc6-dev libelf-dev libzstd-dev pahole python3-venv qemu-system-x86 rpm time xz-utils
+libbpfcc libc6-dev libelf-dev libzstd-dev pahole procps python3-venv qemu-system-x86 rpm time xz-utils
 zlib1g-dev"
 # shellcheck disable=SC2086
 if [ "$(dpkg-query -Wf '${db:Status-Status}\n' $packages 2>&1 | sort -u)" != installed ]; then

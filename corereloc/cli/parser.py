@@ -256,7 +256,7 @@ def _add_kernels(commands: Any) -> None:
     _project_options(parser)
 
 
-_COMMANDS = {
+COMMANDS = {
     "resolve": _add_resolve,
     "check": _add_check,
     "verify": _add_verify,
@@ -280,7 +280,7 @@ def build_parser(only: str | None = None) -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"corereloc {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, add in _COMMANDS.items():
-        if only == name or only not in _COMMANDS:
+    for name, add in COMMANDS.items():
+        if only == name or only not in COMMANDS:
             add(commands)
     return parser
