@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from corereloc import files
-from corereloc.errors import InputError
-from corereloc.kernel import origin
+from corereloc.elf import Elf
+from corereloc.errors import InputError, WrongKindError
+from corereloc.kernel import forms, origin
 from corereloc.kernel.modules import is_module_file
 from corereloc.kernel.target import Extras, Kernel
 
@@ -25,7 +26,12 @@ class Reference(NamedTuple):
     relative: str = ""
 
     def open(self) -> Kernel:
-        return Kernel(self.source, self.label, self.extras)
+        kernel = Kernel(self.source, self.label, self.extras)
+        if self.may_be_stray and kernel.origin.form == forms.ELF:
+            elf = Elf(kernel.origin.data, self.label)
+            if elf.is_bpf and any(section.is_code for section in elf.sections):
+                raise WrongKindError(self.label, "is a BPF program")
+        return kernel
 
 
 def running(extras: Extras) -> Reference:
