@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 # ELFFile would import all of DWARF, which takes longer than resolving a small object.
 from elftools.elf.structs import ELFStructs
 
-from corereloc import limits
+from corereloc import cstrings, limits
 from corereloc.errors import InputError, WrongKindError, damaged
 from corereloc.files import Buffer
 
@@ -54,12 +54,6 @@ def _structs(little_endian: bool, bits: int) -> Any:
     return structs
 
 
-def text_at(table: bytes, offset: int) -> str:
-    """Return the C string at an offset of a string table."""
-    raw = table[offset : table.find(0, offset, offset + limits.NAME_BYTES)]
-    return raw[: limits.NAME_BYTES].decode(errors="backslashreplace")
-
-
 class Elf:
     """An ELF file that starts at `start` within `data`."""
 
@@ -102,6 +96,10 @@ class Elf:
         self._check_range(offset, size)
         return self.data[self.start + offset : self.start + offset + size]
 
+    def _names(self, table: bytes, offsets: list[int]) -> list[str]:
+        names = cstrings.read_all(table, 0, offsets, self.label)
+        return [name.decode(errors="backslashreplace") for name in names]
+
     @cached_property
     def sections(self) -> list[Section]:
         table, size = self._header["e_shoff"], self._header["e_shentsize"]
@@ -120,11 +118,12 @@ class Elf:
             raise damaged(self.label, "ELF file", f"{count} sections, names in number {names_at}")
         raw = self._slice(table, count * size)
         headers = [parse(raw[at : at + size]) for at in range(0, len(raw), size)]
-        names = self._slice(headers[names_at]["sh_offset"], headers[names_at]["sh_size"])
+        strings = self._slice(headers[names_at]["sh_offset"], headers[names_at]["sh_size"])
+        names = self._names(strings, [header["sh_name"] for header in headers])
         return [
             Section(
                 number,
-                text_at(names, header["sh_name"]),
+                names[number],
                 header["sh_type"],
                 header["sh_flags"],
                 header["sh_offset"],
@@ -174,15 +173,15 @@ class Elf:
             return []
         if table.link >= len(self.sections):
             raise damaged(self.label, "ELF file", "its symbols have no names")
-        names = self.content(self.sections[table.link])
         if self.bits == 64:
             rows = self._rows(table, "IBBHQQ")
         else:
             rows = [(row[0], *row[3:], *row[1:3]) for row in self._rows(table, "IIIBBH")]
+        names = self._names(self.content(self.sections[table.link]), [row[0] for row in rows])
         hidden = (STV_INTERNAL, STV_HIDDEN)
         return [
-            Symbol(text_at(names, name), info >> 4, info & 15, other & 3 in hidden, at, value, size)
-            for name, info, other, at, value, size in rows
+            Symbol(name, info >> 4, info & 15, other & 3 in hidden, at, value, size)
+            for name, (_, info, other, at, value, size) in zip(names, rows, strict=True)
         ]
 
     def relocations(self, section: Section) -> list[tuple[int, Symbol]]:

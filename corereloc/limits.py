@@ -21,9 +21,11 @@ NAME_BYTES = 4096
 # libbpf's own bounds on nested types and on the steps of one access.
 TYPE_DEPTH = 32
 ACCESS_STEPS = 64
+# Types of one name. With all its modules, a distribution's kernel has up to about a hundred.
+CANDIDATES = 1000
 INSTRUCTIONS = 16 << 20
 SECTIONS = 1 << 18
-SYMBOLS = 4 << 20
+SYMBOLS = 2 << 20
 EMBEDDED_OBJECTS = 4096
 TEXT_FILE_BYTES = 256 * MIB
 # The kernel holds a map value's size in a signed 32-bit number.

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import compress, count
 from typing import NamedTuple
 
-from corereloc import limits
+from corereloc import cstrings, limits
 from corereloc.btf import format as fmt
 from corereloc.btf import index
 from corereloc.errors import InputError, damaged
@@ -307,27 +307,21 @@ class Btf:
             ]
         if offsets and max(offsets) >= self.strings_end:
             raise damaged(self.label, "BTF", "a name lies outside its string table")
-        data, shift = self.data, self.header.strings.start - self._first_string
-        # Nearly every name is short, and a short slice is the quickest way to its end.
-        return [
-            name if end else data[at : at + limits.NAME_BYTES].partition(b"\0")[0]
-            for offset in offsets
-            for at in (offset + shift,)
-            for name, end, _ in (data[at : at + 64].partition(b"\0"),)
-        ]
+        start = self.header.strings.start - self._first_string
+        return cstrings.read_all(self.data, start, offsets, self.label)
 
-    def _checked_names(self, offsets: Sequence[int]) -> tuple[list[bytes], bytes]:
+    def _checked_names(self, offsets: Sequence[int]) -> tuple[list[bytes], str]:
         """Read names, refusing any that no compiler writes, lest damage pass for absence."""
         names = self._raw_strings(offsets)
         joined = b"\0".join(names)
+        text = joined.decode(errors="replace")
         has_blank = not all(names) and names.count(b"") != offsets.count(0)
-        if has_blank or joined.translate(None, _NAME_BYTES):
-            raise damaged(self.label, "BTF", "a name is blank or holds control characters")
-        return names, joined
+        if has_blank or "\N{REPLACEMENT CHARACTER}" in text or joined.translate(None, _NAME_BYTES):
+            raise damaged(self.label, "BTF", "a name is blank, or is not text")
+        return names, text
 
     def names_at(self, offsets: Sequence[int]) -> list[str]:
-        joined = self._checked_names(offsets)[1]
-        return joined.decode(errors="backslashreplace").split("\0") if offsets else []
+        return self._checked_names(offsets)[1].split("\0") if offsets else []
 
     def text(self, offset: int) -> str:
         """Return any string, such as a line of source."""

@@ -127,7 +127,9 @@ class Kernel:
         if path := self.extras.symbols:
             table = _listed_symbols(path)
             if not table:
-                raise InputError(path, "lists no symbols", "give a System.map or /proc/kallsyms")
+                raise InputError(
+                    path, "lists no symbols, as UTF-8 text", "give a System.map or /proc/kallsyms"
+                )
         elif self.origin.form != forms.BTF:
             table = self._cache.remember("kallsyms", self._packed_symbols)
         if not table and (path := self.origin.symbols_path(self.release)):

@@ -5,6 +5,7 @@ from collections.abc import Container
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from corereloc import limits
 from corereloc.btf.reader import Type
 from corereloc.elf import ByteOrder
 from corereloc.errors import InputError
@@ -167,6 +168,9 @@ class Resolver:
         if found is None:
             root = question.root
             found = self.target.candidates(root.kind, root.name) if question.needs_target else ()
+            if len(found) > limits.CANDIDATES:
+                cause = f"has over {limits.CANDIDATES} types named `{root.name}`, as no kernel does"
+                raise InputError(self.target.label, cause)
             self._candidates[question.root_key] = found
         return found
 

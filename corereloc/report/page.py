@@ -110,5 +110,8 @@ class Page:
             self.row(cells, widths, indent)
 
     def show(self) -> None:
-        self.console.print(Segments(self._segments), crop=False, end="")
+        # Left to itself, rich would exit with status 1 on a closed pipe.
+        with self.console.capture() as captured:
+            self.console.print(Segments(self._segments), crop=False, end="")
+        self.console.file.write(captured.get())
         self._segments = []
