@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from corereloc import limits
 from corereloc.errors import InputError
 
+# The data that ships with corereloc.
+BUNDLED = os.path.join(os.path.dirname(__file__), "bundled")
+
 Buffer = bytes | mmap.mmap
 PathLike = str | os.PathLike[str]
 

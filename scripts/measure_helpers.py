@@ -1,6 +1,6 @@
 """Asks real kernels which helpers each kind of program may call, which no BTF tells.
 
-python -m scripts.measure_helpers > kernels/helpers.json
+python -m scripts.measure_helpers
 """
 
 import json
@@ -8,6 +8,9 @@ import marshal
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from operator import or_
+from pathlib import Path
 
 from corereloc.handoff import guest, initramfs, qemu, vm
 from corereloc.kernel.features import Features
@@ -16,15 +19,17 @@ from corereloc.loader.sections import hook_for
 from corereloc.obj import insn
 from tests.support import corpus
 
+ROOT = Path(__file__).parent.parent
 SECTIONS = """
     socket kprobe uprobe.s tp raw_tp raw_tp.w perf_event tc action xdp lwt_in lwt_out lwt_xmit
     sockops sk_skb sk_msg sk_reuseport sk_lookup flow_dissector cgroup_skb/ingress
     cgroup/sock_create
     cgroup/post_bind4 cgroup/sysctl cgroup/getsockopt cgroup/setsockopt cgroup/dev cgroup/bind4
-    cgroup/connect4 cgroup/sendmsg4 syscall netfilter tp_btf/sched_switch fentry/vfs_read
+    cgroup/connect4 cgroup/sendmsg4 cgroup/recvmsg4 cgroup/getsockname4 cgroup/getpeername4
+    cgroup/sock_release syscall netfilter tp_btf/sched_switch fentry/vfs_read
     fexit/vfs_read iter/task lsm/file_open lsm.s/file_open
 """.split()  # noqa: SIM905
-REFUSAL = re.compile(r"unknown func \w+#|cannot use helper")
+REFUSAL = re.compile(r"unknown func \w+#|cannot use helper|in (a )?non-sleepable prog")
 
 
 def request_for(hook, kernel, helpers):
@@ -58,27 +63,54 @@ def measure(name):
     kernel = corpus.kernel(name)
     helpers = [number for number in Features(kernel).enumerators("bpf_func_id") if number]
     hooks = list(map(hook_for, SECTIONS))
-    job = marshal.dumps(([], [request_for(hook, kernel, helpers) for hook in hooks]))
+    requests = [request_for(hook, kernel, helpers) for hook in hooks]
+    # The kernel refuses some kinds outright under another license, and then tells nothing.
+    job = marshal.dumps(([], requests + [request | {"license": b"MIT"} for request in requests]))
     files = initramfs.runtime() + initramfs.archive({guest.JOB.lstrip("/"): job})
     messages = vm.messages(
         qemu.run(qemu.boot_image(kernel), files, initramfs.COMMAND_LINE, threading.Event())
     )
-    refused = {}
-    for hook in hooks:
+    refused, gpl_only = {}, set()
+    for hook in [*hooks, *[None] * len(hooks)]:
         replies = []
         while (message := next(messages))[0] != guest.OBJECT_DONE:
             replies += message[1:]
+        gpl_only |= {int(reply["name"]) for reply in replies if "GPL-restricted" in reply["log"]}
         # With no instruction in the log, the kernel lacks this kind of program.
-        if any("0: (85)" in reply["log"] for reply in replies):
+        if hook and any("0: (85)" in reply["log"] for reply in replies):
             refused[hook.kind] = {int(r["name"]) for r in replies if REFUSAL.search(r["log"])}
     # What no kind may call was left out by this build's config, and another build may have it.
     nowhere = set.intersection(*refused.values())
     return ".".join(map(str, Features(kernel).series)), {
+        "gpl_only": sum(1 << number for number in gpl_only),
         "helpers": f"{sum(1 << number for number in set(helpers) - nowhere):x}",
         "refused": {
             kind: f"{sum(1 << n for n in found - nowhere):x}" for kind, found in refused.items()
         },
     }
+
+
+def argument_roles():
+    """Read each helper's arguments from its declaration; `helpers.argument_roles` has the key."""
+    text = (corpus.libbpf_headers() / "bpf/bpf_helper_defs.h").read_text()
+    roles = {0: "-"}
+    for listed, number in re.findall(
+        r"^static .*?\)\((.*)\) = \(void \*\) (\d+);", text, re.MULTILINE
+    ):
+        arguments, letters = listed.split(", "), ""
+        for argument, following in zip(arguments, [*arguments[1:], ""], strict=True):
+            if "*" not in argument:
+                letters += "n"
+                continue
+            is_sized = "*" not in following and re.search("size|len|sz", following)
+            letter = (
+                "b"
+                if is_sized
+                else {"key": "k", "value": "v"}.get(argument.rpartition("*")[2], "p")
+            )
+            letters += letter.upper() if argument.startswith("const ") else letter
+        roles[int(number)] = letters
+    return " ".join(roles[number] for number in range(len(roles)))
 
 
 if __name__ == "__main__":
@@ -87,4 +119,8 @@ if __name__ == "__main__":
         measured = dict(pool.map(measure, corpus.CLOUD_KERNELS))
     names = Features(corpus.kernel("debian-newest")).enumerators("bpf_func_id")
     listed = " ".join(names[number].removeprefix("BPF_FUNC_") for number in sorted(names))
-    print(json.dumps({"names": listed, "kernels": measured}, indent=1))
+    gpl_only = reduce(or_, (row.pop("gpl_only") for row in measured.values()))
+    table = {"names": listed, "arguments": argument_roles(), "gpl_only": f"{gpl_only:x}"}
+    (ROOT / "kernels/helpers.json").write_text(
+        json.dumps(table | {"kernels": measured}, indent=1) + "\n"
+    )

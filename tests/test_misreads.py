@@ -4,7 +4,7 @@ import pytest
 
 import corereloc
 from corereloc.model.codes import CODES
-from tests.support import corpus
+from tests.support import compilers, corpus
 from tests.support.misreads import MISREADS, compiled
 
 
@@ -79,3 +79,56 @@ def test_the_real_corpus_has_only_the_misreads_that_were_confirmed():
         for problem in report.problems
         if CODES[problem.finding.code].topic == "reading"
     ] == [("readahead.o", "moved-argument", 1)]
+
+
+DECLARED = """#include <linux/types.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+char LICENSE[] SEC("license") = "GPL";
+struct sockaddr_in { short sin_port; } CORE;
+struct trace_event_raw_sched_switch { int next_pid; } CORE;
+enum iter_type { ITER_IOVEC = 5 } kind;
+long out;
+"""
+
+
+@pytest.mark.parametrize(
+    ("section", "definition", "expected"),
+    [
+        # vfs_mkdir gained a first argument in 5.12.
+        (
+            "fexit/vfs_mkdir",
+            "BPF_PROG(f, void *a, void *b, short mode, int ret) { out = ret;",
+            "error",
+        ),
+        (
+            "fexit/vfs_mkdir",
+            "BPF_PROG(f, void *a, void *b, short mode, int ret) { out = mode;",
+            "warning",
+        ),
+        (
+            "fexit/vfs_mkdir",
+            "BPF_PROG(f, void *n, void *a, void *b, short m, int ret) { out = ret + m;",
+            None,
+        ),
+        ("kprobe/do_exit", "f(long *registers) { out = registers[13];", "warning"),
+        ("kprobe/do_exit", "f(long *registers) { out = registers[14];", None),
+        (
+            "tp/sched/sched_process_exec",
+            "f(struct trace_event_raw_sched_switch *c) { out = c->next_pid;",
+            "warning",
+        ),
+        ("tp/sched/sched_process_exec", "f(int *record) { out = record[11];", "warning"),
+        ("tp/sched/sched_process_exec", "f(int *record) { out = record[3]; /* ITER_IOVEC */", None),
+        (
+            "lsm/socket_connect",
+            "f(struct sockaddr_in **c) { bpf_probe_read_kernel(&out, 2, &c[1]->sin_port);",
+            None,
+        ),
+    ],
+)
+def test_what_a_program_says_of_its_context(build, section, definition, expected):
+    source = f'{DECLARED}SEC("{section}")\nint {definition} return 0; }}'
+    obj = build(source, *compilers.with_libbpf_headers())
+    (cell,) = corereloc.check(obj, corpus.kernel("debian-6.1")).cells
+    assert [severity for _, severity, _ in grave(cell)] == [expected] * bool(expected)

@@ -161,7 +161,9 @@ class _Check:
             for q in seen.asked
             if isinstance(q, Question) and not q.is_guard
         }
-        reads_context = kind == "kprobe" and any(h.kind == facts.CONTEXT_READ for h in seen.hazards)
+        reads_context = kind == "kprobe" and any(
+            h.kind == facts.CONTEXT_ACCESS for h in seen.hazards
+        )
         if not (reads_context or roots.intersection(_REGISTER_STRUCTS)):
             return None
         message = f"the object reads the registers of {ours}, and the kernel is for {theirs}"
@@ -173,16 +175,22 @@ class _Check:
     ) -> Iterator[Finding]:
         plan, resolution = self._plan, program.resolution
         is_tracepoint = program.hook is not None and program.hook.program_type == "tracepoint"
-        for fact, site in walk.seen.facts.items():
+        # What an argument is used as says more than how it is declared, so that comes first.
+        for fact, site in sorted(
+            walk.seen.facts.items(), key=lambda item: isinstance(item[0], facts.ContextRead)
+        ):
             found = self._judged.get((fact, resolution))
             if found is None:
                 found = self._judged[fact, resolution] = list(self._judge(resolution, fact, site))
             if signature and isinstance(fact, facts.Based):
                 found = [*found, *arguments.moved_arguments(plan, program, signature, fact)]
+            elif signature and isinstance(fact, facts.ContextRead):
+                found = list(arguments.misdeclared(plan, program, signature, fact))
             elif is_tracepoint and isinstance(fact, facts.ContextRead):
                 found = list(tracepoints.misplaced_read(plan, program, fact))
             for finding in found:
-                yield finding._replace(location=plan.obj.location_at(site))
+                notes = liveness.defaults_relied_on(plan, walk)
+                yield finding._replace(location=plan.obj.location_at(site), notes=notes)
         yield from constants.compiled_enumerators(plan, program.function, walk.seen.blocks)
 
     def _judge(self, resolution: Resolution, fact: facts.Fact, site: int) -> Iterator[Finding]:

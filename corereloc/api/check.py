@@ -16,6 +16,8 @@ from corereloc.model.setup import Setup
 from corereloc.model.verdict import CHECK, Column, Outcome, Report
 from corereloc.obj.object import BpfObject
 
+_FOR_ONE_OBJECT = 'in corereloc.toml, what only some objects have goes under [objects."GLOB"]'
+
 
 def require_names(objects: list[BpfObject], setup: Setup) -> None:
     """Refuse a setup that names what no object has, or gives a value that does not fit."""
@@ -34,11 +36,11 @@ def require_names(objects: list[BpfObject], setup: Setup) -> None:
             raise InputError(
                 path,
                 "is no global variable",
-                "there are " + (", ".join(sorted(variables)[:20]) or "none"),
+                f"there are {', '.join(sorted(variables)[:20]) or 'none'}; {_FOR_ONE_OBJECT}",
             )
     for glob in setup.attach:
         if not any(fnmatchcase(program.name, glob) for obj in objects for program in obj.programs):
-            raise InputError(glob, "matches no program to attach")
+            raise InputError(glob, "matches no program to attach", _FOR_ONE_OBJECT)
 
 
 def checking(objects: list[BpfObject], setup: Setup) -> survey.Judge:

@@ -66,6 +66,8 @@ def _hooks_of(obj: BpfObject) -> Iterator[_Use]:
     for program in obj.programs:
         if (hook := hook_for(program.section.name)) and (subject := subject_of(hook)):
             yield Subject(*subject), None
+        elif hook and hook.program_type == "tracepoint":
+            yield Subject(fmt.STRUCT, f"trace_event_raw_{hook.target.rpartition('/')[2]}"), None
     for extern in blueprint_of(obj).externs:
         if extern.is_kfunc:
             yield Subject(fmt.FUNC, fmt.essential(extern.name)), None

@@ -1,7 +1,7 @@
 """Every command's options."""
 
 import argparse
-from typing import Any
+from typing import Any, NoReturn
 
 from corereloc import __version__
 
@@ -15,7 +15,21 @@ _FILES = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}
 
 _FORMATS = ("text", "json", "junit", "sarif", "markdown", "html")
 
-Parser = argparse.ArgumentParser
+_WAYS_TO_NAME_KERNELS = (
+    "`resolve`, `check` and `minimize` take --btf, `verify` takes "
+    "--vm, and `matrix` takes --kernels"
+)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized") and {"--btf", "--vm", "--kernels"} & set(
+            message.split()
+        ):
+            message += f"; {_WAYS_TO_NAME_KERNELS}"
+        elif message.endswith("required: OBJ") and self.prog.endswith("matrix"):
+            message += "; objects go before --kernels, which takes all that follows it"
+        super().error(message)
 
 
 def _file(parser: Any, *names: str, **details: Any) -> None:

@@ -6,6 +6,7 @@ A finding is matched by its code, severity and subject, none of which holds a li
 import os
 from collections.abc import Iterable
 
+from corereloc.errors import InputError
 from corereloc.model.verdict import (
     UNANSWERED,
     Column,
@@ -66,7 +67,13 @@ def _gone(old: Outcome, new: Outcome) -> list[Finding]:
     if new.unanswered or old.unanswered:
         return []
     causes = {(finding.code, finding.subject) for finding in new.findings}
-    return [finding for finding in old.findings if (finding.code, finding.subject) not in causes]
+    programs = {program.name for program in new.programs}
+    return [
+        finding
+        for finding in old.findings
+        if (finding.code, finding.subject) not in causes
+        and not (old.programs and finding.programs and programs.isdisjoint(finding.programs))
+    ]
 
 
 def _old_columns(report: Report, baseline: Report) -> list[Column | None]:
@@ -85,6 +92,9 @@ def _old_columns(report: Report, baseline: Report) -> list[Column | None]:
 
 def against(report: Report, baseline: Report) -> Report:
     """On a kernel that the baseline lacks, what it has for any kernel counts as known."""
+    if report.mode != baseline.mode:
+        cause = f"holds the results of `{baseline.mode}`, and this run those of `{report.mode}`"
+        raise InputError("the baseline", cause, "keep one for each")
     rows: list[list[Outcome]] = []
     fixed: list[Fixed] = []
     old_columns = _old_columns(report, baseline)

@@ -1,6 +1,5 @@
 """Sets one type or prototype of two kernels side by side."""
 
-from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -51,11 +50,25 @@ def _lines(type: Type) -> dict[str, Line]:
 
 
 def _side_by_side(a: dict[str, Line], b: dict[str, Line]) -> list[tuple[set[str | None], Row]]:
-    left, right, rows = list(a), list(b), []
-    for _, *bounds in SequenceMatcher(None, left, right, autojunk=False).get_opcodes():
-        for one, other in zip_longest(left[bounds[0] : bounds[1]], right[bounds[2] : bounds[3]]):
-            rows.append(({one, other}, Row(a.get(one), b.get(other))))
+    """Follow the first kernel's order. What only one side has goes after its last shared line."""
+    rows: list[tuple[set[str | None], Row]] = []
+    removed, added = _unshared_after(a, b), _unshared_after(b, a)
+    for shared in (None, *(name for name in a if name in b)):
+        pairs = [(shared, shared)] * bool(shared)
+        for one, other in (*pairs, *zip_longest(removed.get(shared, ()), added.get(shared, ()))):
+            rows.append(({one, other}, Row(a.get(one or ""), b.get(other or ""))))
     return rows
+
+
+def _unshared_after(lines: dict[str, Line], others: dict[str, Line]) -> dict[str | None, list[str]]:
+    found: dict[str | None, list[str]] = {}
+    shared = None
+    for name in lines:
+        if name in others:
+            shared = name
+        else:
+            found.setdefault(shared, []).append(name)
+    return found
 
 
 def title(subject: Subject) -> str:

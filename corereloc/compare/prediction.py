@@ -11,9 +11,10 @@ def with_prediction(real: Outcome, predicted: Outcome, with_misreads: bool) -> O
     findings = list(real.findings)
     for verdict in sorted({program.verdict for program in programs if program.is_mispredicted}):
         wrong = [p for p in programs if p.is_mispredicted and p.verdict == verdict]
+        names = tuple(program.name for program in wrong)
         message = f"`check` predicted `{wrong[0].predicted}`, and on the real kernel it {verdict}"
         findings.append(
-            Finding("mispredicted", WARNING, message, verdict, tuple(p.name for p in wrong))
+            Finding("mispredicted", WARNING, message, " ".join((verdict, *names)), names)
         )
     if with_misreads:
         seen, topics = {finding.cause for finding in findings}, (codes.READING, codes.ATTACHING)

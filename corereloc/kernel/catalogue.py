@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from zlib import crc32
 
-from corereloc import tomlfile
+from corereloc import files, tomlfile
 from corereloc.errors import InputError
 from corereloc.kernel import cache
 from corereloc.kernel.target import Extras
 
-BUNDLED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "bundled")
 FORMAT = 1
 
 _NAME = re.compile(r"[A-Za-z0-9][\w.+-]*")
@@ -70,7 +69,7 @@ class Catalogue:
     def __init__(self, paths: Iterable[str] = ()) -> None:
         self.kernels: dict[str, Listed] = {}
         self.sets: dict[str, list[str]] = {}
-        for path in (os.path.join(BUNDLED, "catalogue.toml"), *_user_files(), *paths):
+        for path in (os.path.join(files.BUNDLED, "catalogue.toml"), *_user_files(), *paths):
             self._add(path)
 
     def _add(self, path: str) -> None:

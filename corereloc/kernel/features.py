@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from corereloc.btf import format as fmt
 from corereloc.btf.reader import Btf, Type
+from corereloc.kernel.release import Version
 from corereloc.kernel.target import Kernel
 
 
@@ -13,6 +14,10 @@ class Feature(NamedTuple):
     # A name that came with the feature, or in the same release: its kind, and the name.
     kind: int = fmt.VOID
     witness: str = ""
+    # From this series on a kernel may have it, by a backport or because we could not date it.
+    perhaps_since: tuple[int, int] | None = None
+    # A stable release that was seen to have it.
+    backported_by: Version | None = None
 
 
 GLOBAL_DATA = Feature((5, 2), fmt.FUNC, "array_map_direct_value_addr")
@@ -23,13 +28,15 @@ GLOBAL_FUNCTIONS = Feature((5, 6), fmt.STRUCT, "bpf_func_info_aux")
 SLEEPABLE = Feature((5, 10), fmt.FUNC, "bpf_copy_from_user")
 TYPED_KSYMS = Feature((5, 10), fmt.FUNC, "bpf_per_cpu_ptr")
 ATOMICS = Feature((5, 12), fmt.STRUCT, "btf_mod_pair")
+SLEEPABLE_MAPS = Feature((5, 12), fmt.STRUCT, "btf_mod_pair")
 POINTER_ARGUMENTS = Feature((5, 12), fmt.STRUCT, "btf_mod_pair")
 KFUNCS = Feature((5, 13), fmt.STRUCT, "bpf_kfunc_desc")
 CALLBACKS = Feature((5, 13), fmt.FUNC, "bpf_for_each_map_elem")
 BTF_FLOAT = Feature((5, 13), fmt.FUNC, "btf_float_check_meta")
 BTF_DECL_TAG = Feature((5, 16), fmt.FUNC, "btf_decl_tag_check_meta")
-NARROW_SPILLS = Feature((5, 16), fmt.FUNC, "btf_decl_tag_check_meta")
+NARROW_SPILLS = Feature((5, 16), fmt.FUNC, "btf_decl_tag_check_meta", (5, 10), (5, 10, 223))
 BTF_TYPE_TAG = Feature((5, 17), fmt.FUNC, "bpf_loop")
+INTEGER_POINTER_ARGUMENTS = Feature((5, 17), fmt.FUNC, "bpf_loop")
 XDP_FRAGMENTS = Feature((5, 18), fmt.FUNC, "bpf_xdp_get_buff_len")
 BTF_ENUM64 = Feature((6, 0), fmt.FUNC, "btf_enum64_check_meta")
 SLEEPABLE_UPROBES = Feature((6, 0), fmt.FUNC, "bpf_prog_array_free_sleepable")
@@ -38,13 +45,16 @@ KFUNC_ADDRESSES = Feature((6, 4), fmt.STRUCT, "bpf_iter_num")
 STRUCT_OPS_LINKS = Feature((6, 4), fmt.STRUCT, "bpf_struct_ops_link")
 EQUALITY_BY_RANGE = Feature((6, 4), fmt.STRUCT, "bpf_iter_num")
 ISA_V4 = Feature((6, 6), fmt.FUNC, "bpf_map_sum_elem_count")
-UNIQUE_KPROBES = Feature((6, 6), fmt.FUNC, "bpf_map_sum_elem_count")
 # Global functions are verified only if reached, take `arg:` tags, and two ranges can be compared.
 VERIFIER_6_8 = Feature((6, 8), fmt.STRUCT, "bpf_subprog_arg_info")
 MAY_GOTO = Feature((6, 9), fmt.STRUCT, "bpf_arena")
 ARRAY_LOOKUPS_SUCCEED = Feature((6, 14), fmt.STRUCT, "bpf_timed_may_goto")
+NO_EXIT_HOOKS_WITHOUT_RETURN = Feature((6, 15), backported_by=(6, 12, 117))
+HELPERS_READ_ONLY = Feature((6, 14), fmt.STRUCT, "bpf_timed_may_goto")
 ACQUIRE_RELEASE = Feature((6, 15), fmt.STRUCT, "bpf_timed_may_goto")
 SHIFTED_CONTEXT = Feature((7, 1), fmt.STRUCT, "btf_layout")
+# Constants survive a negation or a division, and a hook may read any pointer argument.
+VERIFIER_7_2 = Feature((7, 2), perhaps_since=(6, 13))
 
 _ALL = [value for value in globals().values() if isinstance(value, Feature)]
 
@@ -87,7 +97,7 @@ class Features:
         self.enumerators = cache(self._enumerators)
 
     def _is_witnessed(self, feature: Feature) -> bool:
-        return self._btf.find(feature.kind, feature.witness) is not None
+        return bool(feature.witness and self._btf.find(feature.kind, feature.witness))
 
     @cached_property
     def series(self) -> tuple[int, int] | None:
@@ -160,7 +170,16 @@ class Features:
         """None if nothing tells."""
         if self._is_witnessed(feature) or (self.series and self.series >= feature.since):
             return True
-        return False if self.series and (self.is_whole or self._kernel.version_bounds) else None
+        bounds, backport = self._kernel.version_bounds, feature.backported_by
+        if bounds and backport and bounds[0][:2] == backport[:2] and bounds[0] >= backport:
+            return True
+        if (
+            self.series_bounds
+            and feature.perhaps_since
+            and self.series_bounds[1] >= feature.perhaps_since
+        ):
+            return None
+        return False if self.series and (self.is_whole or bounds) else None
 
     def _enumerators(self, enum: str) -> dict[int, str]:
         """Return an enum's names by value, without the sentinels that only count them."""

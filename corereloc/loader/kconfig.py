@@ -7,8 +7,9 @@ from typing import NamedTuple
 from corereloc.btf import format as fmt
 from corereloc.btf import render
 from corereloc.elf import ByteOrder
+from corereloc.errors import InputError
 from corereloc.kernel.features import Features
-from corereloc.kernel.release import Version
+from corereloc.kernel.release import Version, parse_version
 from corereloc.kernel.target import Kernel
 from corereloc.loader.externs import Extern, doubt
 from corereloc.model.verdict import ERROR, Finding
@@ -126,6 +127,12 @@ class _Filler:
             text = str(given) if given is not None else self._configured(option)
             if text is None:
                 return None
+            if (
+                given is not None
+                and name == "LINUX_KERNEL_VERSION"
+                and (version := parse_version(text))
+            ):
+                text = str(version_code(version))
             value = encode(option, text, order)
         elif bounds := _virtual(name, self._kernel, self._features):
             if bounds[0] != bounds[1]:
@@ -138,6 +145,8 @@ class _Filler:
         if value is None:
             declaration = render.declaration(option.declared, name)
             message = f"`{name}={text}` does not fit `{declaration}`"
+            if given is not None:
+                raise InputError(name, f"`{text}` does not fit `{declaration}`")
             self._fail(
                 option,
                 "incompatible-extern",

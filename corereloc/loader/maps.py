@@ -47,6 +47,16 @@ class Map(NamedTuple):
         return abi.MAP_TYPES[self.type_number] if is_known else f"type {self.type_number}"
 
     @property
+    def is_incomplete(self) -> bool:
+        """It lacks a part that no size can be assumed for, since programs depend on it."""
+        if self.type in MAPS_OF_MAPS:
+            return self.inner is None
+        is_table = self.type.endswith(("hash", "array")) and self.type != "perf_event_array"
+        return (is_table and not self.key_size) or (
+            not self.value_size and (is_table or self.type == "bloom_filter")
+        )
+
+    @property
     def is_frozen(self) -> bool:
         return self.data is not None and bool(self.flags & abi.MAP_READ_ONLY_FOR_PROGRAMS)
 

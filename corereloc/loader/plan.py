@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from copy import copy
 from fnmatch import fnmatchcase
 
+from corereloc.btf.format import LINKAGE_GLOBAL
 from corereloc.btf.reader import Member, Type
 from corereloc.kernel.features import Features
 from corereloc.kernel.target import Kernel
 from corereloc.loader import attach, externs, kconfig, struct_ops
 from corereloc.loader.blueprint import blueprint_of
 from corereloc.loader.sections import Hook, hook_for
-from corereloc.loader.variables import with_values
+from corereloc.loader.variables import variable_name, with_values
 from corereloc.model import resolve
 from corereloc.model.setup import Setup
 from corereloc.model.verdict import ERROR, NOTE, Finding
@@ -171,6 +172,13 @@ class LoadPlan:
                 if name not in loaded and self.setup.selects(name):
                     message = f"`{holder.name}` starts with `{name}` in it, which is not loaded"
                     self.joint_obstacles.append(Finding("invalid-object", ERROR, message, name))
+
+    def settable_at(self, number: int, offset: int) -> Type | None:
+        """Return the variable at a place in a map, if an application could set it and none has."""
+        variable = self.blueprint.variable_at(number, offset)
+        is_global = variable is not None and variable.linkage == LINKAGE_GLOBAL
+        is_set = variable is not None and variable.name in map(variable_name, self.setup.values)
+        return variable if is_global and not is_set else None
 
     @property
     def notes(self) -> list[Finding]:

@@ -61,7 +61,7 @@ def _with_flavor(
     if not holder.name:
         return finding
     path, member = next(iter(members.items()))
-    body = f"{render.member_declaration(member)};"
+    body = _without_typedefs(member)
     if "." in path:
         body = f"struct {{ {body} }} {path.partition('.')[0]};"
     flavor = f"{render.keyword(holder)} {fmt.essential(holder.name)}___alt"
@@ -76,6 +76,15 @@ def _with_flavor(
     return finding._replace(
         fix="declare the kernel's form as a flavor, and guard both:", snippet=snippet
     )
+
+
+def _without_typedefs(member: Member, depth: int = 0) -> str:
+    """The program's own headers may not know the kernel's newer typedefs."""
+    type = member.type.bare
+    if type.kind in fmt.COMPOSITES and not type.name and depth < 2:
+        inner = " ".join(_without_typedefs(part, depth + 1) for part in type.members[:8])
+        return f"{render.keyword(type)} {{ {inner} }} {member.name};"
+    return f"{render.member_declaration(member._replace(type=type))};"
 
 
 def live_kfunc(obj: BpfObject, extern: Extern, site: int) -> Finding:

@@ -146,6 +146,13 @@ CODES = {
         "it removes the relocations, so use it only on a context with a stable layout, such as "
         "struct __sk_buff.",
     ),
+    "missing-context-field": Code(
+        LOADING,
+        "a context field is newer than the kernel",
+        "Contexts such as struct __sk_buff are read with no relocation, because their layout is "
+        "stable. They do grow, and the verifier refuses an access past the end that it knows.",
+        "Declare a ___flavor with the field, and guard the access with bpf_core_field_exists().",
+    ),
     "wrong-architecture": Code(
         LOADING,
         "the object is built for another architecture",

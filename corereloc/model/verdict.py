@@ -187,6 +187,8 @@ class Problem(NamedTuple):
     object: str
     finding: Finding
     columns: list[Column]
+    # Whether later kernels differ from the first in the details.
+    varies: bool
 
 
 class Span(NamedTuple):
@@ -253,23 +255,27 @@ class Report:
     @cached_property
     def problems(self) -> list[Problem]:
         """Each distinct problem once, the gravest first, as the oldest kernel with it shows it."""
-        found: dict[object, Problem] = {}
+        found: dict[object, tuple[str, dict[Finding, None], set[int]]] = {}
+        places = {id(column): at for at, column in enumerate(self.columns)}
         for name, shared in zip(self.objects, self.sharing, strict=True):
             for outcome, columns in shared:
                 for finding in outcome.findings:
                     # A kernel that gave no answer is one problem, not one for each object.
                     owner = "" if finding.code in UNANSWERED else name
-                    key = owner, finding.cause, finding.known
-                    found.setdefault(key, Problem(owner, finding, [])).columns.extend(columns)
-        places = {id(column): at for at, column in enumerate(self.columns)}
-        problems = [
-            problem._replace(
-                columns=[
-                    self.columns[at] for at in sorted({places[id(c)] for c in problem.columns})
-                ]
+                    _, forms, kernels = found.setdefault(
+                        (owner, finding.cause, finding.known), (owner, {}, set())
+                    )
+                    forms[finding] = None
+                    kernels.update(places[id(column)] for column in columns)
+        problems = []
+        for owner, forms, kernels in found.values():
+            programs = tuple(dict.fromkeys(name for form in forms for name in form.programs))
+            columns = [self.columns[at] for at in sorted(kernels)]
+            problems.append(
+                Problem(
+                    owner, next(iter(forms))._replace(programs=programs), columns, len(forms) > 1
+                )
             )
-            for problem in found.values()
-        ]
         return sorted(problems, key=lambda problem: SEVERITIES.index(problem.finding.severity))
 
     def histories(self) -> Iterator[tuple[str, str, list[Span]]]:

@@ -124,12 +124,16 @@ class BpfObject:
         return site
 
     def location_at(self, site: int) -> Location | None:
+        """Return the line to show for an instruction."""
+        return self.line_at(self._user_of(site))
+
+    def line_at(self, site: int) -> Location | None:
         function = self.function_of(site)
         block = self.line_blocks.get(function.section.number)
         if block is None:
             return None
         offsets = block.column(0)
-        at = bisect_right(offsets, self.index_in_section(self._user_of(site)) * insn.BYTES) - 1
+        at = bisect_right(offsets, self.index_in_section(site) * insn.BYTES) - 1
         # The compiler gives line 0 to code that it merged from several lines.
         while at >= 0 and offsets[at] >= function.symbol.value:
             _, file, text, place = block.words[at * block.record_words :][:4]

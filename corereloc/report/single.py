@@ -51,10 +51,19 @@ def _programs(page: Page, name: str, outcome: Outcome, *, lists_all: bool) -> No
     )
     page.line((f"{name}: ", "bold"), (state.words, state.tone), (dead, "dim"))
     programs = list(outcome.programs)
+    misreading = {
+        name for f in outcome.findings if f.severity == verdict.ERROR for name in f.programs
+    }
+    misreading &= {program.name for program in programs if program.verdict == verdict.LOADS}
     if not lists_all and len(programs) > _MOST_PLAIN_PROGRAMS:
-        programs = [program for program in programs if program.verdict != verdict.LOADS]
+        programs = [
+            program
+            for program in programs
+            if program.verdict != verdict.LOADS or program.name in misreading
+        ]
     rows: list[list[Span]] = [
-        [(p.verdict, p.verdict), p.name, (", ".join(_remarks(p)), "dim")] for p in programs
+        [(p.verdict, p.verdict), p.name, (", ".join(_remarks(p, p.name in misreading)), "dim")]
+        for p in programs
     ]
     if hidden := len(outcome.programs) - len(programs):
         rows.append(
@@ -68,8 +77,8 @@ def _programs(page: Page, name: str, outcome: Outcome, *, lists_all: bool) -> No
                 page.line(("  | ", "dim"), line)
 
 
-def _remarks(program: ProgramVerdict) -> list[str]:
-    remarks = [] if program.autoload else ["off by default"]
+def _remarks(program: ProgramVerdict, misreads: bool) -> list[str]:
+    remarks = ["but misreads"] * misreads + ["off by default"] * (not program.autoload)
     if program.instructions is not None and program.verdict == verdict.LOADS:
         remarks.append(
             f"{count(program.instructions, 'instruction')} in "
@@ -77,4 +86,4 @@ def _remarks(program: ProgramVerdict) -> list[str]:
         )
     if program.is_mispredicted:
         remarks.append(f"PREDICTED {program.predicted}")
-    return remarks + ["accepted"] * (program.known and program.verdict != verdict.LOADS)
+    return remarks + ["known or ignored"] * (program.known and program.verdict != verdict.LOADS)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from corereloc.analysis.rules.declared import declared_arguments
 from corereloc.analysis.rules.types import are_related, pointee_of
-from corereloc.analysis.walk.facts import Based
+from corereloc.analysis.walk.facts import Based, ContextRead
 from corereloc.analysis.walk.values import ContextWord, Origin
 from corereloc.btf import format as fmt
 from corereloc.btf import render
@@ -30,11 +31,35 @@ class Signature(NamedTuple):
     slots: list[Parameter]
     # Whether the verifier knows it too.
     is_enforced: bool
+    # The slot after the arguments, for a hook that sees the result.
+    result_slot: int | None
 
     @property
     def text(self) -> str:
-        listed = [p for at, p in enumerate(self.slots) if at == 0 or p is not self.slots[at - 1]]
-        return f"{self.name}({', '.join(render.declaration(type, name) for name, type in listed)})"
+        slots = self.slots[: self.result_slot]
+        listed = [p for at, p in enumerate(slots) if at == 0 or p is not slots[at - 1]]
+        text = ", ".join(render.declaration(type, name) for name, type in listed)
+        return render.declaration(self.prototype.referent, f"{self.name}({text})")
+
+    def finding(self, severity: str, slot: int, what: str, place: int | None = None) -> Finding:
+        """`place` is where the kernel has what the program is after."""
+        fix = "choose between the prototypes by a CO-RE check or by LINUX_KERNEL_VERSION"
+        if place is not None:
+            fix = (
+                "here it is argument "
+                f"{place + 1}{', the result' * (place == self.result_slot)}; {fix}"
+            )
+        message = f"argument {slot + 1} of `{self.name}` {what}"
+        subject = f"{self.name} argument {slot + 1}"
+        return Finding("moved-argument", severity, message, subject, found=self.text, fix=fix)
+
+    def actual(self, slot: int) -> str:
+        if not 0 <= slot < len(self.slots):
+            return "there is nothing there"
+        name, type = self.slots[slot]
+        return (
+            f"it is {'the result, ' * (slot == self.result_slot)}`{render.declaration(type, name)}`"
+        )
 
 
 def signature_of(plan: LoadPlan, program: ProgramPlan) -> Signature | None:
@@ -52,9 +77,9 @@ def signature_of(plan: LoadPlan, program: ProgramPlan) -> Signature | None:
     # A tracepoint's first parameter is the kernel's own.
     parameters = prototype.parameters[1 if target.name.startswith("btf_trace_") else 0 :]
     slots = [p for p in parameters for _ in range(2 if (p.type.size or 0) > 8 else 1)]
-    if is_enforced and hook.attach_type in _SEES_RESULT and prototype.referent.id:
-        slots.append(Parameter("result", prototype.referent))
-    return Signature(name, prototype, slots, is_enforced)
+    sees_result = is_enforced and hook.attach_type in _SEES_RESULT and prototype.referent.id
+    result = [Parameter("", prototype.referent)] if sees_result else []
+    return Signature(name, prototype, slots + result, is_enforced, len(slots) if result else None)
 
 
 def _slot_of(origin: Origin, program: ProgramPlan, architecture: str | None) -> int | None:
@@ -89,25 +114,40 @@ def moved_arguments(
     assumed = group.answer.match.root.bare
     if slot < len(signature.slots) and _could_point_to(signature.slots[slot].type, assumed):
         return
-    name = reasons.plain_name(assumed)
     places = [at for at, (_, type) in enumerate(signature.slots) if pointee_of(type) is assumed]
+    declared = declared_arguments(plan.obj, program.function)[slot : slot + 1]
+    if signature.result_slot in places and all(argument.is_last for argument in declared):
+        places = [signature.result_slot or 0]
+    what = f"is read as a `{reasons.plain_name(assumed)} *`, but {signature.actual(slot)}"
+    yield signature.finding(ERROR if places else WARNING, slot, what, next(iter(places), None))
+
+
+def misdeclared(
+    plan: LoadPlan, program: ProgramPlan, signature: Signature, read: ContextRead
+) -> Iterator[Finding]:
+    """Compare an argument that is read with the program's own declaration of it."""
+    slot = _slot_of(read.field or ContextWord(read.offset), program, plan.features.architecture)
+    if slot is None or any(type.bare.kind in fmt.COMPOSITES for _, type in signature.slots):
+        return
+    declared = next(iter(declared_arguments(plan.obj, program.function)[slot:]), None)
+    what = f"is read{f' as `{declared.text}`' if declared else ''}, but {signature.actual(slot)}"
     if slot >= len(signature.slots):
-        actual = "it has no such argument"
-    else:
-        actual = f"it is `{render.declaration(signature.slots[slot].type)}`"
-    yield Finding(
-        "moved-argument",
-        ERROR if places else WARNING,
-        f"argument {slot + 1} of `{signature.name}` is read as a `{name} *`, but {actual}",
-        f"{signature.name} argument {slot + 1}",
-        found=signature.text,
-        fix=(
-            f"it is argument {places[0] + 1} here; choose by a CO-RE "
-            "check or by LINUX_KERNEL_VERSION"
+        is_variadic = signature.slots and not signature.slots[-1].type.id
+        yield from (
+            () if is_variadic or signature.is_enforced else [signature.finding(WARNING, slot, what)]
         )
-        if places
-        else "choose between the prototypes by a CO-RE check or by LINUX_KERNEL_VERSION",
-    )
+        return
+    name, type = signature.slots[slot]
+    if declared is None or (declared.text.endswith(f"{name}") and name):
+        return
+    if declared.is_result and signature.result_slot not in (None, slot):
+        yield signature.finding(ERROR, slot, what, signature.result_slot)
+    elif (
+        declared.is_small_integer
+        if pointee_of(type)
+        else declared.is_pointer and (type.size or 8) < 8
+    ):
+        yield signature.finding(WARNING, slot, what)
 
 
 def _could_point_to(type: Type, assumed: Type) -> bool:

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from corereloc.analysis.rules import support
 from corereloc.btf import format as fmt
+from corereloc.btf.reader import Type
 from corereloc.kernel import features
-from corereloc.loader.attach import CHOOSE_AT_RUN_TIME
+from corereloc.loader.attach import CHOOSE_AT_RUN_TIME, prototype_of
+from corereloc.loader.externs import doubt
 from corereloc.loader.kconfig import syscall_prefix
 from corereloc.loader.plan import LoadPlan, ProgramPlan
 from corereloc.loader.sections import Hook
@@ -13,6 +15,14 @@ from corereloc.model.verdict import ERROR, NOTE, WARNING, Finding
 
 _TRAMPOLINES = ("trace_fentry", "trace_fexit", "trace_fsession", "modify_return")
 _MOST_TRAMPOLINE_ARGUMENTS = 12
+_NEVER_RETURN = (
+    "do_exit",
+    "do_group_exit",
+    "make_task_dead",
+    "kthread_complete_and_exit",
+    "__x64_sys_exit",
+    "__x64_sys_exit_group",
+)
 
 _UNCONFIRMED = Finding(
     "attach-unconfirmed",
@@ -38,17 +48,59 @@ def _without_symbol(plan: LoadPlan, name: str) -> str | None:
     )
 
 
+def _untraceable(plan: LoadPlan, hook: Hook, target: Type) -> str | None:
+    """Say why no trampoline can be made for a function."""
+    prototype, has = prototype_of(target), plan.features.has
+    types = [parameter.type.bare for parameter in prototype.parameters] if prototype else []
+    if types and not types[-1].id:
+        return "takes a variable number of arguments"
+    if len(types) > _MOST_TRAMPOLINE_ARGUMENTS:
+        return f"takes more than {_MOST_TRAMPOLINE_ARGUMENTS} arguments"
+    most_bytes = 0 if has(features.STRUCT_ARGUMENTS) is False else 16
+    if any(type.kind in fmt.COMPOSITES and type.size_or_id > most_bytes for type in types):
+        return "takes a struct by value"
+    if prototype and prototype.referent.bare.kind in fmt.COMPOSITES:
+        return "returns a struct"
+    if (
+        hook.attach_type != "trace_fentry"
+        and target.name in _NEVER_RETURN
+        and has(features.NO_EXIT_HOOKS_WITHOUT_RETURN)
+    ):
+        return "never returns"
+    return None
+
+
+def _is_injectable(plan: LoadPlan, hook: Hook, name: str) -> bool:
+    """Every syscall is on the list for error injection, if the kernel keeps one."""
+    prefix, config = syscall_prefix(plan.kernel, plan.features), plan.kernel.config
+    if (
+        prefix
+        and name.startswith(prefix)
+        and config
+        and config.get("CONFIG_FUNCTION_ERROR_INJECTION")
+    ):
+        return True
+    return name.startswith("security_") and not hook.is_sleepable
+
+
 def trampoline_obstacles(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]:
     """fentry and its kin are tied to an address as they load."""
     hook, target = program.hook, program.target
     if not (hook and target and hook.attach_type in _TRAMPOLINES):
         return
-    cause = None if target.btf.module else _without_symbol(plan, target.name)
-    parameters = target.referent.parameters if target.referent.kind == fmt.FUNC_PROTO else []
-    if parameters and not parameters[-1].type.id:
-        cause = "takes a variable number of arguments, which a trampoline cannot pass"
-    elif len(parameters) > _MOST_TRAMPOLINE_ARGUMENTS:
-        cause = f"takes more than {_MOST_TRAMPOLINE_ARGUMENTS} arguments"
+    cause = (None if target.btf.module else _without_symbol(plan, target.name)) or _untraceable(
+        plan, hook, target
+    )
+    if (
+        not cause
+        and (hook.is_sleepable or hook.attach_type == "modify_return")
+        and not _is_injectable(plan, hook, target.name)
+    ):
+        message = (
+            f"`{hook.family}` works only on functions that the kernel lists, and no "
+            f"BTF tells if `{target.name}` is one"
+        )
+        yield doubt(hook.target, message, "ask with `corereloc verify`")
     if cause:
         location = plan.obj.location_at(program.function.start)
         message = f"`{hook.family}` cannot load against `{target.name}`, which {cause}"
@@ -99,8 +151,8 @@ def _unprobeable(plan: LoadPlan, name: str) -> str | None:
     is_permitted = config and config.get("CONFIG_KPROBE_EVENTS_ON_NOTRACE")
     if symbols and symbols.is_untraceable(name) and not is_permitted:
         return f"`{name}` is marked notrace, as every `inline` function is, so a kprobe is refused"
-    if symbols and symbols.count(name) > 1 and plan.features.has(features.UNIQUE_KPROBES):
-        return f"{symbols.count(name)} symbols are named `{name}`, and since 6.6 a kprobe needs one"
+    if symbols and symbols.count(name) > 1 and symbols.has_function("count_symbols"):
+        return f"{symbols.count(name)} symbols are named `{name}`, and this kernel wants just one"
     return None
 
 

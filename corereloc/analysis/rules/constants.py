@@ -19,6 +19,7 @@ from corereloc.relo.question import questions_of
 from corereloc.relo.resolver import Group
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
+_NOT_CODE = re.compile(r'/\*.*?(\*/|$)|//.*|"[^"]*"')
 _RELOCATE_ENUM = "use bpf_core_enum_value(enum {}, {})"
 
 
@@ -53,7 +54,7 @@ def _mentions(obj: BpfObject) -> dict[Function, list[Mention]]:
     for number, block in obj.line_blocks.items():
         for offset, text in zip(block.column(0), block.column(2), strict=True):
             if text not in named:
-                line = obj.btf.text(text)
+                line = _NOT_CODE.sub("", obj.btf.text(text))
                 words = [] if "bpf_core_enum_value" in line else _WORD.findall(line)
                 named[text] = [word for word in words if word in owners]
             site = obj.section_starts[number] + offset // insn.BYTES

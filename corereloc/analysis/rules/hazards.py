@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from corereloc.analysis.rules import support
 from corereloc.analysis.rules.arguments import Signature
 from corereloc.analysis.rules.helpers import helper_obstacle
-from corereloc.analysis.rules.types import pointee_of
+from corereloc.analysis.rules.types import member_at, pointee_of
 from corereloc.analysis.walk import facts
 from corereloc.analysis.walk.facts import Hazard
 from corereloc.btf import format as fmt
-from corereloc.btf import render
 from corereloc.kernel import features
-from corereloc.loader import poison
+from corereloc.loader import abi, poison
 from corereloc.loader.externs import Extern, doubt
 from corereloc.loader.plan import LoadPlan, ProgramPlan
 from corereloc.model.verdict import ERROR, Finding
@@ -29,7 +28,11 @@ _PLAIN_CONTEXTS = (
     "netfilter",
     "syscall",
 )
-_NEEDS_GLOBAL_DATA = support.Need(features.GLOBAL_DATA, "a global variable", "use an array map")
+_NEEDS = {
+    facts.GLOBAL_DATA: support.Need(features.GLOBAL_DATA, "a global variable", "use an array map"),
+    facts.NEW_ARITHMETIC: support.NEEDS_V4,
+    facts.ORDERED_ACCESS: support.NEEDS_ORDERING,
+}
 
 
 def threatens(
@@ -58,10 +61,8 @@ def consequence(
         return helper_obstacle(plan, program.hook, detail)
     if isinstance(detail, Extern):
         return _extern(plan, detail, site) if kind == facts.KFUNC else _null_symbol(detail)
-    if kind in (facts.GLOBAL_DATA, facts.NEW_ARITHMETIC):
-        return support.lacking(
-            plan, support.NEEDS_V4 if kind == facts.NEW_ARITHMETIC else _NEEDS_GLOBAL_DATA, site
-        )
+    if kind in _NEEDS:
+        return support.lacking(plan, _NEEDS[kind], site)
     if kind == facts.SHIFTED_CONTEXT and program.hook:
         return _shifted_context(plan, program, is_variable=bool(detail))
     if kind == facts.OUT_OF_BOUNDS and isinstance(detail, int):
@@ -76,8 +77,27 @@ def consequence(
         )
         return doubt(name, message, fix)
     if signature and signature.is_enforced and isinstance(detail, int):
-        return _argument(signature, detail // 8, is_followed=kind == facts.ARGUMENT_DEREFERENCED)
+        return _argument(
+            plan, signature, detail // 8, is_followed=kind == facts.ARGUMENT_DEREFERENCED
+        )
+    if kind == facts.CONTEXT_ACCESS and isinstance(detail, int) and program.hook:
+        return _past_context(plan, program.hook.program_type, detail)
     return None
+
+
+def _past_context(plan: LoadPlan, program_type: str, offset: int) -> Finding | None:
+    """These contexts are stable, in that they only ever grow."""
+    name = abi.CONTEXT_STRUCTS.get(program_type) if program_type not in _PLAIN_CONTEXTS else None
+    theirs = plan.kernel.btf.find(fmt.STRUCT, name) if name else None
+    if name is None or theirs is None or offset < theirs.size_or_id:
+        return None
+    ours = plan.obj.btf.find(fmt.STRUCT, name)
+    subject = f"{name}.{(ours and member_at(ours, offset)) or offset}"
+    message = f"`{subject}` is reached, and lies past the end of this kernel's context"
+    fix = "guard it with bpf_core_field_exists()"
+    return Finding(
+        "missing-context-field", ERROR, message, subject, found=f"{theirs.size} bytes", fix=fix
+    )
 
 
 def _extern(plan: LoadPlan, extern: Extern, site: int) -> Finding | None:
@@ -129,22 +149,34 @@ def _shifted_context(plan: LoadPlan, program: ProgramPlan, *, is_variable: bool)
     return Finding("modified-context", ERROR, message, program.name, notes=notes, fix=fix)
 
 
-def _argument(signature: Signature, slot: int, *, is_followed: bool) -> Finding | None:
-    if not 0 <= slot < len(signature.slots):
-        what = f"is read, but it has only {len(signature.slots)}"
-    else:
-        type = signature.slots[slot].type
-        pointee = pointee_of(type)
-        if not is_followed or pointee is not None or type.bare.kind not in (fmt.INT, *fmt.ENUMS):
-            return None
-        what = f"is followed as a pointer, but is `{render.declaration(type)}`"
-    message = f"argument {slot + 1} of `{signature.name}` {what}"
-    fix = "choose between the prototypes by a CO-RE check or by LINUX_KERNEL_VERSION"
-    return Finding(
-        "moved-argument",
-        ERROR,
-        message,
-        f"{signature.name} argument {slot + 1}",
-        found=signature.text,
-        fix=fix,
+def _argument(
+    plan: LoadPlan, signature: Signature, slot: int, *, is_followed: bool
+) -> Finding | None:
+    type = signature.slots[slot].type.bare if 0 <= slot < len(signature.slots) else None
+    pointee, has = pointee_of(type) if type else None, plan.features.has
+    if is_followed:
+        is_number = type and type.kind in (fmt.INT, *fmt.ENUMS)
+        return (
+            signature.finding(
+                ERROR, slot, f"is followed as a pointer, but {signature.actual(slot)}"
+            )
+            if is_number
+            else None
+        )
+    if type is None:
+        return signature.finding(ERROR, slot, f"is read, but {signature.actual(slot)}")
+    if pointee is None or pointee.kind in (fmt.VOID, *fmt.COMPOSITES) or pointee.size == 1:
+        return None
+    is_readable = has(
+        features.INTEGER_POINTER_ARGUMENTS if pointee.kind == fmt.INT else features.VERIFIER_7_2
+    )
+    finding = signature.finding(
+        ERROR, slot, f"is read, but {signature.actual(slot)}, a pointer that older verifiers refuse"
+    )
+    return (
+        None
+        if is_readable
+        else finding
+        if is_readable is False
+        else doubt(finding.subject, finding.message)
     )

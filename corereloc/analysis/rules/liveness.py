@@ -5,6 +5,7 @@ from typing import NamedTuple
 from corereloc.analysis.rules import hazards
 from corereloc.analysis.rules.arguments import Signature
 from corereloc.analysis.walk import facts
+from corereloc.analysis.walk.oracle import FrozenBytes
 from corereloc.analysis.walk.search import Arrival, Decision
 from corereloc.analysis.walk.values import Variable
 from corereloc.analysis.walk.walks import Walk, Walker
@@ -116,15 +117,23 @@ def _fact_behind(plan: LoadPlan, program: ProgramPlan, why: object) -> str | Non
     return None
 
 
+def _defaults_read(plan: LoadPlan, walk: Walk) -> list[str]:
+    """Name the `.rodata` variables that a program reads, and that the user has not set."""
+    places = (query for query in walk.seen.asked if isinstance(query, FrozenBytes))
+    variables = (plan.settable_at(place.map, place.offset) for place in places)
+    return list(dict.fromkeys(variable.name for variable in variables if variable))
+
+
+def defaults_relied_on(plan: LoadPlan, walk: Walk) -> tuple[str, ...]:
+    names = ", ".join(f"`{name}`" for name in _defaults_read(plan, walk)[:4])
+    return (f"this takes the defaults of {names}; --set gives other values",) if names else ()
+
+
 def dead_by_default(
     plan: LoadPlan, walker: Walker, program: ProgramPlan, walk: Walk
 ) -> list[Finding]:
     """Find poison that an application could bring to life by setting a variable."""
-    reads_defaults = any(
-        getattr(query, "map", plan.blueprint.kconfig_map) != plan.blueprint.kconfig_map
-        for query in walk.seen.asked
-    )
-    if not (reads_defaults and program.resolution.with_status(POISONED)):
+    if not (program.resolution.with_status(POISONED) and _defaults_read(plan, walk)):
         return []
     opened = walker.walk(program, open_defaults=True)
     goals = [hazard for hazard in opened.seen.hazards if hazard.kind == facts.POISON]

@@ -29,7 +29,6 @@ _GPL_LICENSES = (
     b"Dual MPL/GPL",
 )
 _MOST_SUBPROGRAMS = 256
-_FIRST_ORDERED_ATOMIC = 0x100
 _TURN_OFF = "have the application turn it off on such kernels, and tell corereloc with --skip"
 
 
@@ -50,7 +49,7 @@ _NEEDS_ATOMICS = Need(
     "clang emits a fetching add for __sync_fetch_and_add() under -mcpu=v3; "
     "use -mcpu=v2, or __atomic_fetch_add() with __ATOMIC_RELAXED and its result unused",
 )
-_NEEDS_ORDERING = Need(features.ACQUIRE_RELEASE, "a load-acquire or store-release", _OLDER_CPU)
+NEEDS_ORDERING = Need(features.ACQUIRE_RELEASE, "a load-acquire or store-release", _OLDER_CPU)
 _NEEDS_MAY_GOTO = Need(features.MAY_GOTO, "may_goto", "use a bounded loop, or bpf_loop()")
 _NEEDS_LOOPS = Need(features.LOOPS, "a loop", "unroll it")
 _NEEDS_CALLBACKS = Need(features.CALLBACKS, "a callback", _TURN_OFF)
@@ -77,8 +76,9 @@ def _needs(obj: BpfObject) -> dict[Function, dict[Need, int]]:
             if need is not _NEEDS_ATOMICS:
                 needs.setdefault(need, site)
             elif operation:
+                # A wide one passes for another atomic until it is reached.
                 needs.setdefault(
-                    _NEEDS_ORDERING if operation >= _FIRST_ORDERED_ATOMIC else need, site
+                    need if insn.access_bytes(obj.code[site]) >= 4 else NEEDS_ORDERING, site
                 )
     for site, reference in blueprint_of(obj).references.items():
         if isinstance(reference, Function) and opcodes[site] == insn.LD_IMM64:
@@ -137,6 +137,9 @@ def map_obstacles(plan: LoadPlan) -> Iterator[Finding]:
             notes = ("libbpf creates every map, used or not",)
             fix = "turn the map off with bpf_map__set_autocreate() on such kernels"
             yield Finding("unsupported-map", ERROR, message, used.name, notes=notes, fix=fix)
+        elif used.is_incomplete:
+            message = f"map `{used.name}` leaves its key, value or inner map to the application"
+            yield doubt(used.name, message, "define it whole, and let the application change it")
     for bound in plan.operations:
         operations = bound.operations
         if (
@@ -150,17 +153,21 @@ def map_obstacles(plan: LoadPlan) -> Iterator[Finding]:
             )
 
 
+def _users_of(plan: LoadPlan, number: int) -> set[Function]:
+    uses = plan.blueprint.references.items()
+    return {
+        plan.obj.function_of(site)
+        for site, use in uses
+        if isinstance(use, MapUse) and use.number == number
+    }
+
+
 def mixed_program_arrays(plan: LoadPlan) -> Iterator[Finding]:
     """A program array is claimed by the type of the first program to use it or be put in it."""
     for number, array in enumerate(plan.maps):
         if array.type != "prog_array":
             continue
-        sites = (
-            s
-            for s, use in plan.blueprint.references.items()
-            if isinstance(use, MapUse) and use.number == number
-        )
-        users, held = set(map(plan.obj.function_of, sites)), {name for _, name in array.slots}
+        users, held = _users_of(plan, number), {name for _, name in array.slots}
         kinds = {
             program.hook.program_type
             for program in plan.programs
@@ -188,6 +195,20 @@ def program_obstacles(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]
         )
     if program.hook and program.hook.program_type in ("lsm", "struct_ops") and not is_gpl(plan):
         yield not_gpl(f"program type `{program.hook.program_type}`")
+    if (
+        program.hook
+        and program.hook.is_sleepable
+        and plan.features.has(features.SLEEPABLE_MAPS) is False
+    ):
+        for number, used in enumerate(plan.maps):
+            if used.type not in ("hash", "lru_hash", "array") and _users_of(
+                plan, number
+            ).intersection(functions):
+                message = (
+                    f"a sleepable program uses `{used.name}`, and on this kernel may "
+                    "use only plain hashes and arrays"
+                )
+                yield Finding("unsupported-map", ERROR, message, used.name, fix=_TURN_OFF)
     if len(functions) > _MOST_SUBPROGRAMS:
         message = f"`{program.name}` links over {_MOST_SUBPROGRAMS} subprograms"
         yield Finding("invalid-object", ERROR, message, program.name)
@@ -204,7 +225,7 @@ def program_obstacles(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]
             if found := _extern_obstacle(plan, name, is_call):
                 yield found._replace(location=obj.location_at(site))
         if not function.is_program and plan.blueprint.is_global(function):
-            yield from _pointer_arguments(plan, function)
+            yield from _global_prototype(plan, function)
 
 
 def _lacking_type(plan: LoadPlan, hook: Hook) -> str | None:
@@ -246,10 +267,21 @@ def _extern_obstacle(plan: LoadPlan, name: str, is_call: bool) -> Finding | None
     return not_gpl("calling a kfunc") if is_call and not is_gpl(plan) else None
 
 
-def _pointer_arguments(plan: LoadPlan, function: Function) -> Iterator[Finding]:
-    """At first a global function took only numbers and the context."""
+def _global_prototype(plan: LoadPlan, function: Function) -> Iterator[Finding]:
+    """At first a global function took only numbers and the context, and returned a number."""
     has, declared = plan.features.has, plan.blueprint.declarations[function]
-    if has(features.POINTER_ARGUMENTS) is not False or not has(features.GLOBAL_FUNCTIONS):
+    if not has(features.GLOBAL_FUNCTIONS):
+        return
+    if not declared.referent.referent.bare.id and has(features.VERIFIER_6_8) is False:
+        message = f"global `{function.name}` returns void, which this kernel does not allow"
+        yield Finding(
+            "unsupported-instruction",
+            ERROR,
+            message,
+            function.name,
+            fix="make it static, or return a number",
+        )
+    if has(features.POINTER_ARGUMENTS) is not False:
         return
     tagged = {at for at, text in plan.blueprint.tags.get(declared, ()) if text == "arg:ctx"}
     for at, (name, type) in enumerate(declared.referent.parameters):

@@ -53,6 +53,24 @@ def _finding(event: str, severity: str, name: str, read_at: int, kept_at: int, f
     )
 
 
+def _unmatched(event: str, what: str, record: Type, fix: str) -> Finding:
+    found = ", ".join(f"`{name}` at {at}" for name, at in list(_offsets(record).items())[:12])
+    return Finding("tracepoint-layout", WARNING, f"`{event}` {what}", event, found=found, fix=fix)
+
+
+def _ill_fitting(record: Type, read: ContextRead) -> str | None:
+    """With no name to go by, only a read that fits no field can be told to be wrong."""
+    if not 0 < read.length <= 8:
+        return None
+    if read.offset >= record.size_or_id:
+        return "past the end of its record"
+    for member in record.members:
+        start, size = member.offset_bits // 8, member.type.size or 0
+        if start <= read.offset < start + size and pointee_of(member.type) and read.length < size:
+            return f"a part of the pointer `{member.name}`"
+    return None
+
+
 def misplaced_read(plan: LoadPlan, program: ProgramPlan, read: ContextRead) -> Iterator[Finding]:
     event = program.hook.target if program.hook else ""
     record = _record_of(plan, event)
@@ -64,10 +82,16 @@ def misplaced_read(plan: LoadPlan, program: ProgramPlan, read: ContextRead) -> I
         first = field.match.steps[1] if field and len(field.match.steps) > 1 else None
         if record and field and isinstance(first, Member) and first.parent is not record:
             read_at = first.offset_bits // 8
-            if (kept_at := _offsets(record).get(first.name, read_at)) != read_at:
+            if (
+                first.name not in record.names
+                and first.parent.name.startswith("trace_event_raw_")
+                and "/sys_" not in event
+            ):
+                yield _unmatched(event, f"is read as `struct {first.parent.name}`", record, fix)
+            elif (kept_at := _offsets(record).get(first.name, read_at)) != read_at:
                 yield _finding(event, ERROR, first.name, read_at, kept_at, fix)
     elif read.offset >= _USUAL_HEADER_BYTES:
-        yield from _hand_written(plan, program, event, record, read.offset, fix)
+        yield from _hand_written(plan, program, event, record, read, fix)
 
 
 def _declared_member(plan: LoadPlan, program: ProgramPlan, offset: int) -> Member | None:
@@ -82,9 +106,14 @@ def _declared_member(plan: LoadPlan, program: ProgramPlan, offset: int) -> Membe
 
 
 def _hand_written(
-    plan: LoadPlan, program: ProgramPlan, event: str, record: Type | None, offset: int, fix: str
+    plan: LoadPlan,
+    program: ProgramPlan,
+    event: str,
+    record: Type | None,
+    read: ContextRead,
+    fix: str,
 ) -> Iterator[Finding]:
-    kept = _offsets(record) if record else {}
+    kept, offset = _offsets(record) if record else {}, read.offset
     declared = _declared_member(plan, program, offset)
     name, declared_at = (declared.name, declared.offset_bits // 8) if declared else ("", 0)
     if name in kept:
@@ -104,6 +133,8 @@ def _hand_written(
         return
     header = plan.kernel.btf.find(fmt.STRUCT, "trace_entry")
     if header is None or header.size == _USUAL_HEADER_BYTES:
+        if record and "/sys_" not in event and (flaw := _ill_fitting(record, read)):
+            yield _unmatched(event, f"is read at byte {offset}, {flaw}", record, fix)
         return
     if record is None:
         message = (

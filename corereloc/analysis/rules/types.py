@@ -28,6 +28,8 @@ def are_related(actual: Type, assumed: Type) -> bool:
     """Whether C code would cast a pointer to one into a pointer to the other."""
     if actual.kind == fmt.VOID or (actual.kind == fmt.INT and actual.size == 1):
         return True
+    if "sockaddr" in actual.name and "sockaddr" in assumed.name:
+        return True
     # An empty struct stands for something opaque.
     if actual.kind in fmt.COMPOSITES and not actual.vlen:
         return True

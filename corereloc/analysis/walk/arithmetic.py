@@ -5,6 +5,7 @@ from corereloc.analysis.walk.probe import Probe
 from corereloc.analysis.walk.scalars import Scalar
 from corereloc.analysis.walk.state import State
 from corereloc.analysis.walk.values import (
+    FRAME_BYTES,
     NUMBERS,
     OWN_MEMORY,
     Address,
@@ -18,6 +19,7 @@ from corereloc.analysis.walk.values import (
     simplest,
     why,
 )
+from corereloc.kernel import features
 from corereloc.obj import insn
 from corereloc.obj.insn import U32, U64, signed
 from corereloc.relo import kinds
@@ -37,9 +39,15 @@ class Arithmetic:
 
     def execute(self, state: State, site: int, word: int) -> None:
         op, target = word & insn.OP_MASK, word >> 8 & 15
-        if op >= insn.END:
-            # Verifiers keep nothing through a byte swap.
-            state.registers[target] = None
+        if op in (insn.DIV, insn.MOD, insn.NEG) or op >= insn.END:
+            operand = (
+                state.registers[insn.src(word)]
+                if word & insn.FROM_REGISTER
+                else insn.imm(word) & U64
+            )
+            state.registers[target] = self._lately_tracked(
+                site, word, state.registers[target], operand
+            )
         elif word & insn.OFFSET_BITS and op == insn.MOV:
             self._probe.warn(site, facts.NEW_ARITHMETIC)
             state.registers[target] = _extended(state.registers[word >> 12 & 15], word)
@@ -50,6 +58,24 @@ class Arithmetic:
         else:
             self.apply(state, site, word, state.registers[word >> 12 & 15])
 
+    def _lately_tracked(self, site: int, word: int, a: Value, b: Value) -> Value:
+        """Older verifiers keep nothing through a division, a negation or a byte swap."""
+        op, size = word & insn.OP_MASK, 8 if word & insn.CLASS_MASK == insn.ALU64 else 4
+        if word & insn.OFFSET_BITS:
+            self._probe.warn(site, facts.NEW_ARITHMETIC)
+        unknown = scalars.OF_BYTES[8 if op >= insn.END else size]
+        is_tracked = isinstance(a, int | Scalar) and self._probe.ask(features.VERIFIER_7_2)
+        if is_tracked is False:
+            return None if unknown is scalars.OF_BYTES[8] else unknown
+        mask, source = (1 << 8 * size) - 1, why(a) or why(b)
+        if is_tracked and isinstance(a, int):
+            if op == insn.NEG or not a:
+                return known(-a & mask, source)
+            if op < insn.END and isinstance(b, int) and b & mask and not word & insn.OFFSET_BITS:
+                return known(divmod(a & mask, b & mask)[op == insn.MOD], source)
+        # Only what comes from a guard is likely to decide a branch.
+        return unknown._replace(why=source, is_vague=why(a) is not None)
+
     def apply(self, state: State, site: int, word: int, b: Value) -> None:
         op, target = word & insn.OP_MASK, word >> 8 & 15
         bits = 64 if word & insn.CLASS_MASK == insn.ALU64 else 32
@@ -57,8 +83,6 @@ class Arithmetic:
         if op == insn.MOV:
             result = b if bits == 64 or isinstance(b, Offset) else _low_half(b)
         elif isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
-            if word & insn.OFFSET_BITS:
-                self._probe.warn(site, facts.NEW_ARITHMETIC)
             result = _calculated(op, a, b, bits)
         elif op == insn.ADD and bits == 64:
             is_swapped = isinstance(b, Context | Stack | Data) or (
@@ -90,9 +114,10 @@ class Arithmetic:
             return self._at_field(pointer, by, site)
         step = signed(by, 64) if isinstance(by, int) else None
         if isinstance(pointer, Stack):
-            return Stack(
-                None if step is None or pointer.position is None else pointer.position + step
-            )
+            *_, least, most = as_scalar(by).wide
+            if pointer.spread + most - least > FRAME_BYTES:
+                return pointer.anywhere_in_frame
+            return Stack(pointer.position + least, pointer.spread + most - least)
         if isinstance(pointer, Context):
             return Context(
                 None if step is None or pointer.extra is None else pointer.extra + step,
@@ -148,8 +173,7 @@ class Arithmetic:
 def _calculated(
     op: int, a: int | Scalar | None, b: int | Scalar | None, bits: int
 ) -> int | Scalar | None:
-    if op in (insn.DIV, insn.MOD) or (op == insn.NEG and not isinstance(a, int)):
-        # Verifiers keep nothing through these, though the newest begin to.
+    if op in (insn.DIV, insn.MOD, insn.NEG):
         return None if bits == 64 else scalars.OF_BYTES[4]
     if isinstance(a, int) and isinstance(b, int):
         result = scalars.compute(op, a, b, bits)
@@ -173,12 +197,10 @@ def _low_half(value: Value) -> Value:
 def sign_extended(value: Value, size: int) -> Value:
     if isinstance(value, int):
         return known(signed(value, 8 * size) & U64, why(value))
-    half = 1 << (8 * size - 1)
-    return (
-        value
-        if isinstance(value, Scalar) and value.wide.high < half
-        else scalars.between(-half, half - 1)
-    )
+    half, number = 1 << (8 * size - 1), as_scalar(value)
+    if number.wide.high < half:
+        return number
+    return scalars.between(-half, half - 1)._replace(why=number.why, is_vague=number.is_vague)
 
 
 def _extended(value: Value, word: int) -> Value:

@@ -41,7 +41,10 @@ def ways_from(probe: Probe, state: State, site: int, word: int) -> list[Way]:
     ways: list[Way] = []
     for holds, known in sides.items():
         own = state.copy() if len(sides) > len(ways) + 1 else state
-        if known and len(sides) > 1:
+        learns = (op if holds else scalars.NEGATION.get(op)) != insn.JNE or probe.ask(
+            features.VERIFIER_6_8
+        )
+        if known and len(sides) > 1 and learns:
             for register, old, new in zip(registers, (left, right), known, strict=True):
                 _learn(probe, own, register, old, new)
         is_doubtful = len(sides) > 1 and (a.is_vague or b.is_vague)

@@ -22,15 +22,13 @@ from corereloc.analysis.walk.values import (
 )
 from corereloc.btf import format as fmt
 from corereloc.btf.reader import Type
-from corereloc.kernel import features
+from corereloc.kernel import features, helpers
 from corereloc.loader.externs import Extern
 from corereloc.obj import insn
 from corereloc.obj.object import Function
 
 # Helpers, by their numbers in <linux/bpf.h>.
 _MAP_LOOKUP, _PERF_EVENT_OUTPUT = 1, 25
-_KEY_AND_VALUE = (1, 2, 3, 195)
-_VALUE_ONLY = (87, 88, 89)
 _READS = (4, 112, 113, 148)
 _STRING_READS = (45, 114, 115)
 _RETURN_A_LENGTH = {45: 2, 114: 2, 115: 2, 67: 3, 141: 3}
@@ -95,19 +93,22 @@ class Calls:
         return None
 
     def _forget_pointees(self, state: State, prototype: Type) -> None:
-        for register, (_, type) in zip(ARGUMENTS, prototype.parameters, strict=False):
-            pointee = type.bare.referent.size if type.bare.kind == fmt.PTR else None
-            self._forget(state, register, pointee)
+        parameters = prototype.parameters
+        for register, (_, type) in zip(ARGUMENTS, parameters, strict=False):
+            if type.bare.kind == fmt.PTR:
+                is_sized = register < len(parameters) and parameters[register].name.endswith(
+                    ("__sz", "__szk")
+                )
+                self._forget(state, register, None if is_sized else type.bare.referent.size or 8)
 
     @staticmethod
     def _forget(state: State, register: int, size: int | None) -> None:
-        """The verifier assumes that memory given to a helper is written. A size follows most."""
-        pointer, following = state.registers[register], state.registers[register + 1]
-        if isinstance(pointer, Stack) and pointer.position is not None:
-            if size is None:
-                is_size = register < ARGUMENTS[-1] and isinstance(following, int | Scalar)
-                size = as_scalar(following).wide.high if is_size else 8
-            state.forget(pointer.position, size)
+        """With no size given, it is in the next register."""
+        if isinstance(pointer := state.registers[register], Stack):
+            state.forget(
+                pointer,
+                as_scalar(state.registers[register + 1]).wide.high if size is None else size,
+            )
 
     def _helper(self, state: State, site: int, helper: int, *, has_callback: bool) -> Value:
         probe, (first, second, third, fourth, fifth) = self._probe, state.registers[1:6]
@@ -117,8 +118,8 @@ class Calls:
             length = second if isinstance(second, int) and not is_relocated_size(second) else None
             how = {"is_string": True} if helper in _STRING_READS else {}
             value = self._memory.note_read(third, 0, length and int(length), site, **how)
-            if value and not how and isinstance(first, Stack) and first.position is not None:
-                state.store(first.position, 8, value, keeps_narrow=False)
+            if value and not how and isinstance(first, Stack) and not first.spread:
+                state.store(first.position, 8, value)
         elif not has_callback:
             self._forget_arguments(state, helper)
         if isinstance(first, Context) and first != Context() and helper not in _TAKE_ANY_POINTER:
@@ -132,22 +133,22 @@ class Calls:
             return scalars.between(-_MOST_ERRNO, most) if most <= insn.U32 else None
         if helper == _MAP_LOOKUP and isinstance(first, MapHandle):
             holds_data = probe.plan.maps[first.map].type not in _MAPS_OF_POINTERS
-            return Data(first.map if holds_data else None, lookup=site)
+            return Data(first.map if holds_data else None, lookup=state.fresh_lookup(site))
         if helper == _MAP_LOOKUP or helper in _RETURN_OWN_MEMORY:
-            return Data(None, lookup=site)
+            return Data(None, lookup=state.fresh_lookup(site))
         return Address(CURRENT_TASK) if helper in _RETURN_THE_TASK else None
 
     def _forget_arguments(self, state: State, helper: int) -> None:
-        handle, sizes = state.registers[1], dict[int, int | None].fromkeys(ARGUMENTS)
-        if helper in _KEY_AND_VALUE or helper in _VALUE_ONLY:
-            used = self._probe.plan.maps[handle.map] if isinstance(handle, MapHandle) else None
-            key, value = (used.key_size, used.value_size) if used else (4, 8)
-            sizes = (
-                {2: value}
-                if helper in _VALUE_ONLY
-                else {2: key, 3: value}
-                if helper == 2
-                else {2: key}
-            )
-        for register, size in sizes.items():
-            self._forget(state, register, size)
+        """Until 6.14 the verifier assumes that a helper writes to all memory that it is given."""
+        handle, roles = state.registers[1], helpers.argument_roles(helper)
+        used = self._probe.plan.maps[handle.map] if isinstance(handle, MapHandle) else None
+        sizes = {
+            "b": None,
+            "p": 8,
+            "k": used.key_size if used else 4,
+            "v": used.value_size if used else 8,
+        }
+        for register, role in zip(ARGUMENTS, roles, strict=False):
+            is_stack = isinstance(state.registers[register], Stack) and role.lower() in sizes
+            if is_stack and (role.islower() or not self._probe.ask(features.HELPERS_READ_ONLY)):
+                self._forget(state, register, sizes[role.lower()])

@@ -21,6 +21,13 @@ def opcodes_of(obj: BpfObject) -> bytes:
     return insn.encode(obj.code, "little")[:: insn.BYTES]
 
 
+@per_object
+def _has_callbacks(obj: BpfObject) -> bool:
+    """A callback's address can be handed on, so then any call may run one."""
+    sites = (call.site for calls in calls_of(obj).values() for call in calls)
+    return any(opcodes_of(obj)[site] == insn.LD_IMM64 for site in sites)
+
+
 def jump_target(site: int, word: int) -> int:
     return (
         site + 1 + (insn.imm(word) if word & insn.OPCODE_BITS == LONG_JUMP else insn.offset(word))
@@ -40,7 +47,7 @@ class Flow:
             for found in _JUMP.finditer(opcodes, start, end)
         }
         calls = [call.site for call in calls_of(obj)[function]]
-        if any(opcodes[site] == insn.LD_IMM64 for site in calls):
+        if _has_callbacks(obj):
             calls = [found.start() for found in _CALL.finditer(opcodes, start, end)]
         exits |= {site: (site + 1,) for site in calls}
         # The sites of the instructions that end a block and need more than the machine.

@@ -52,13 +52,17 @@ class Memory:
                 Address(field) if size == 8 else None, word
             )
 
-    def _check_base(self, base: Value, site: int) -> None:
+    def _check_base(self, base: Value, site: int, offset: int | None = None) -> None:
         """Record the ways in which the verifier could refuse to go through this pointer."""
         probe = self._probe
         if isinstance(base, Context) and (base.extra != 0 or base.shift):
             self.check_context(base, site)
+        elif isinstance(base, Context) and offset is not None:
+            probe.warn(site, facts.CONTEXT_ACCESS, offset)
         elif isinstance(base, Address) and isinstance(base.origin, ContextWord):
             probe.warn(site, facts.ARGUMENT_DEREFERENCED, base.origin.offset)
+        elif isinstance(argument := why(base), ContextWord):
+            probe.warn(site, facts.ARGUMENT_DEREFERENCED, argument.offset)
         elif isinstance(base, int) and isinstance(why(base), Extern) and not base:
             probe.warn(site, facts.NULL_SYMBOL, why(base))
 
@@ -112,16 +116,14 @@ class Memory:
         probe, size = self._probe, insn.access_bytes(word)
         value: Value = None
         if isinstance(base, Stack):
-            if base.position is not None:
+            if not base.spread:
                 value = state.load(
-                    base.position + offset, size, reads_parts=probe.ask(features.VERIFIER_6_8)
+                    base.position + offset, size, is_new=probe.ask(features.VERIFIER_6_8)
                 )
         elif base is not None:
-            self._check_base(base, site)
+            self._check_base(base, site, offset)
             value = self.note_read(base, offset, size, site)
-            if isinstance(base, Context) and base.extra is not None and not base.shift:
-                probe.warn(site, facts.CONTEXT_READ, base.extra + offset)
-            elif isinstance(base, Data) and base.map is not None:
+            if isinstance(base, Data) and base.map is not None:
                 if isinstance(base.offset, Scalar):
                     self.check_bounds(base, offset + size, site)
                 elif base.offset is not None and probe.plan.maps[base.map].is_frozen:
@@ -138,24 +140,34 @@ class Memory:
     def _store(self, state: State, site: int, word: int, base: Value, offset: int) -> None:
         probe, size = self._probe, insn.access_bytes(word)
         is_atomic = word & insn.MODE_MASK == insn.MODE_ATOMIC
+        if is_atomic and insn.imm(word) >= _LOAD_ACQUIRE:
+            probe.warn(site, facts.ORDERED_ACCESS)
         if is_atomic and insn.imm(word) == _LOAD_ACQUIRE:
             self._load(state, site, word, state.registers[insn.src(word)], offset)
             return
-        if isinstance(base, Stack):
-            if base.position is not None:
-                value: Value = None
-                if word & insn.CLASS_MASK == insn.ST:
-                    value = insn.imm(word) & insn.U64
-                elif not is_atomic:
-                    value = probe.linked(state, insn.src(word))
-                keeps_narrow = size < 8 and probe.ask(features.NARROW_SPILLS)
-                state.store(base.position + offset, size, value, keeps_narrow=keeps_narrow)
+        if isinstance(base, Stack) and (base.spread or is_atomic):
+            state.forget(Stack(base.position + offset, base.spread), size)
+        elif isinstance(base, Stack):
+            is_constant = word & insn.CLASS_MASK == insn.ST
+            value = (
+                insn.imm(word) & insn.U64 if is_constant else probe.linked(state, insn.src(word))
+            )
+            value = value if size == 8 or value == 0 else self._narrowly_spilled(value)
+            state.store(
+                base.position + offset, size, value, is_new=probe.ask(features.VERIFIER_6_8)
+            )
         elif isinstance(base, Data):
             if isinstance(base.offset, Scalar):
                 self.check_bounds(base, offset + size, site)
         elif base is not None:
-            self._check_base(base, site)
+            self._check_base(base, site, offset)
             self.note_read(base, offset, size, site, is_store=True)
         if is_atomic and insn.imm(word) & _FETCH:
             fetched_into = 0 if insn.imm(word) == _COMPARE_AND_EXCHANGE else insn.src(word)
             state.registers[fetched_into] = self._widened(None, word & ~insn.MODE_MASK)
+
+    def _narrowly_spilled(self, value: Value) -> Value:
+        is_kept = self._probe.ask(features.NARROW_SPILLS)
+        if is_kept is None and isinstance(value, int):
+            return scalars.UNKNOWN._replace(why=why(value), is_vague=True)
+        return value if is_kept else None

@@ -9,18 +9,17 @@ from typing import Any
 
 from corereloc.analysis.walk import scalars
 from corereloc.analysis.walk.values import Address, Data, Value, Variable, known
-from corereloc.btf import format as fmt
 from corereloc.kernel import features
 from corereloc.loader.externs import Extern
 from corereloc.loader.plan import LoadPlan
-from corereloc.loader.variables import variable_name
 from corereloc.relo import kinds
 from corereloc.relo.question import Question
 from corereloc.relo.resolver import Group, Resolution
 
 POISONED = "poisoned"
-# A field's offset is answered with this, until the number itself is needed.
+# A field's offset, or a type's id, is answered with this, until the number itself is needed.
 SOME_OFFSET = "some offset"
+_DIFFER_EVERYWHERE = (kinds.BYTE_OFF, kinds.TARGET_TYPE_ID)
 _SOME_KERNEL_ADDRESS = 0xFFFFFFFF81000000
 
 
@@ -73,7 +72,7 @@ class Oracle:
 
     def _answer(self, query: object) -> object:
         if isinstance(query, Question):
-            return self._relocated(query, is_exact=query.kind != kinds.BYTE_OFF)
+            return self._relocated(query, is_exact=query.kind not in _DIFFER_EVERYWHERE)
         if isinstance(query, ExactOffset):
             return self._relocated(query.field, is_exact=True)
         if isinstance(query, FrozenBytes):
@@ -81,18 +80,17 @@ class Oracle:
         if isinstance(query, Extern):
             return self._address(query)
         assert isinstance(query, features.Feature)
-        # Where nothing tells, as with a stand-in for a kernel, the verifier is taken to be new.
-        return self.plan.features.has(query) is not False
+        has = self.plan.features.has(query)
+        # Where nothing at all tells, as with a stand-in for a kernel, the verifier is taken as new.
+        return (
+            has if has is not None or (query.perhaps_since and self.plan.features.series) else True
+        )
 
     def _relocated(self, question: Question, *, is_exact: bool) -> object:
         def answer(group: Group) -> object:
             if group.answer.status == POISONED:
                 return POISONED
-            if group.answer.value is None or is_exact:
-                # A type's id differs in every kernel, and decides nothing but "is it there?".
-                is_id = question.kind == kinds.TARGET_TYPE_ID and group.answer.value
-                return 1 if is_id else group.answer.value
-            return SOME_OFFSET
+            return group.answer.value if is_exact or group.answer.cause else SOME_OFFSET
 
         groups = self._groups[question]
         if len({answer(group) for group in groups}) == 1:
@@ -109,21 +107,12 @@ class Oracle:
                 if extern.offset <= query.offset < extern.offset + (extern.type.size or 0):
                     number = scalars.between(*bounds) if bounds else scalars.OF_BYTES[query.size]
                     return number._replace(why=why, is_vague=True)
-        elif self._open_defaults and self._is_left_at_default(why):
+        elif self._open_defaults and plan.settable_at(*why):
             return scalars.OF_BYTES[query.size]._replace(why=why)
         raw = (content.data or b"")[query.offset : query.offset + query.size].ljust(
             query.size, b"\0"
         )
         return known(int.from_bytes(raw, plan.obj.byte_order), why)
-
-    def _is_left_at_default(self, place: Variable) -> bool:
-        variable = self.plan.blueprint.variable_at(*place)
-        chosen = map(variable_name, self.plan.setup.values)
-        return (
-            variable is not None
-            and variable.linkage == fmt.LINKAGE_GLOBAL
-            and variable.name not in chosen
-        )
 
     def _address(self, extern: Extern) -> Value:
         binding = self.plan.bindings[extern.name]

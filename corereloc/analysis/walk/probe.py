@@ -3,12 +3,13 @@
 from itertools import count
 from typing import Any
 
-from corereloc.analysis.walk import oracle
+from corereloc.analysis.walk import oracle, scalars
 from corereloc.analysis.walk.facts import Fact, Hazard, Observations
 from corereloc.analysis.walk.scalars import Scalar
 from corereloc.analysis.walk.state import State
 from corereloc.analysis.walk.values import (
     Address,
+    ContextWord,
     Offset,
     Value,
     as_scalar,
@@ -48,6 +49,8 @@ class Probe:
     def as_number(self, value: Value) -> Scalar:
         if isinstance(value, Offset):
             value = self.exact(value)
+        if isinstance(value, Address) and isinstance(value.origin, ContextWord):
+            return scalars.UNKNOWN._replace(why=value.origin)
         return as_scalar(value)
 
     def exact(self, offset: Offset) -> int | None:

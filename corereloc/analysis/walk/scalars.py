@@ -106,7 +106,7 @@ def truncated(value: Scalar, size: int) -> Scalar:
 
 
 def compute(op: int, a: int, b: int, bits: int) -> int:
-    """Do one ALU operation, other than a division, on constants."""
+    """Do one ALU operation, other than a division or a negation, on constants."""
     mask = (1 << bits) - 1
     a, b = a & mask, b & mask
     if op in (insn.LSH, insn.RSH, insn.ARSH):
@@ -114,8 +114,8 @@ def compute(op: int, a: int, b: int, bits: int) -> int:
         return (
             a << b if op == insn.LSH else (a if op == insn.RSH else signed(a, bits)) >> b
         ) & mask
-    if op in (insn.ADD, insn.SUB, insn.NEG):
-        return (a + b if op == insn.ADD else a - b if op == insn.SUB else -a) & mask
+    if op in (insn.ADD, insn.SUB):
+        return (a + b if op == insn.ADD else a - b) & mask
     return (
         a * b if op == insn.MUL else a & b if op == insn.AND else a | b if op == insn.OR else a ^ b
     ) & mask

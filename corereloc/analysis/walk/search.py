@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from corereloc.analysis.walk import calls
@@ -13,7 +14,6 @@ from corereloc.analysis.walk.oracle import Oracle
 from corereloc.analysis.walk.probe import Probe
 from corereloc.analysis.walk.state import State
 from corereloc.analysis.walk.survey import MOST_FRAMES, roots_of
-from corereloc.analysis.walk.values import Value
 from corereloc.obj import insn
 from corereloc.obj.object import Function
 from corereloc.obj.references import calls_of
@@ -52,7 +52,6 @@ class _Frame(NamedTuple):
 
     function: Function
     block: int
-    registers: tuple[Value, ...]
     # For a callback: how to run it again.
     again: calls.Entry | None
 
@@ -85,23 +84,28 @@ class Search:
         self._sites: dict[Function, set[int]] = {}
         for site in set().union(*self._goals.values()):
             self._sites.setdefault(self._obj.function_of(site), set()).add(site)
-        callers: dict[Function | None, list[tuple[Function, int]]] = {}
-        for function in self._probe.plan.blueprint.linked[self._program]:
-            for site, callee in calls_of(self._obj)[function]:
-                callers.setdefault(callee, []).append((function, site))
         pending = list(self._sites)
+        waiting = dict(self._callers)
         while pending:
-            for function, site in callers.pop(pending.pop(), ()):
-                self._sites.setdefault(function, set()).update(self._entering_sites(function, site))
-                pending.append(function)
+            for site in waiting.pop(pending.pop(), ()):
+                pending.append(function := self._obj.function_of(site))
+                self._sites.setdefault(function, set()).add(site)
 
-    def _entering_sites(self, function: Function, site: int) -> list[int]:
-        """A callback's address is taken at one site, and it is run by some call after that."""
-        if self._obj.code[site] & insn.OPCODE_BITS == insn.CALL:
-            return [site]
-        return [
-            s for s in self._flows[function].terminators if self._obj.code[s] & 0xFF == insn.CALL
-        ]
+    @cached_property
+    def _callers(self) -> dict[Function | None, list[int]]:
+        """The calls that may run each function. For a callback, that is any call."""
+        code, functions = self._obj.code, self._probe.plan.blueprint.linked[self._program]
+        ends = (site for function in functions for site in self._flows[function].terminators)
+        any_call = [site for site in ends if code[site] & insn.OPCODE_BITS == insn.CALL]
+        callers: dict[Function | None, list[int]] = {}
+        for site, callee in (
+            call for function in functions for call in calls_of(self._obj)[function]
+        ):
+            if code[site] & insn.OPCODE_BITS != insn.CALL:
+                callers[callee] = any_call
+            elif callers.setdefault(callee, []) is not any_call:
+                callers[callee].append(site)
+        return callers
 
     def _distance(self, function: Function, block: int) -> int:
         if function not in self._distances:
@@ -134,7 +138,7 @@ class Search:
                 continue
             flow = self._flows[path.function]
             if len(flow.predecessors[path.block]) != 1 or path.block == path.function.start:
-                key = path.block, path.state.key(), tuple(frame[1:3] for frame in path.frames)
+                key = path.block, path.state.key(), tuple(frame.block for frame in path.frames)
                 if key in visited:
                     continue
                 visited.add(key)
@@ -197,9 +201,11 @@ class Search:
         if entry and (entry.how == calls.STATIC or entry.sees_stack):
             if len(after.frames) < MOST_FRAMES:
                 again = entry if entry.how == calls.CALLBACK else None
-                frame = _Frame(after.function, after.block, tuple(after.state.registers), again)
+                frame = _Frame(after.function, after.block, again)
                 state = State.on_entry(
-                    entry.arguments, len(after.frames) + 1, after.state.slots.copy()
+                    entry.arguments,
+                    len(after.frames) + 1,
+                    after.state.with_registers_saved(len(after.frames)),
                 )
                 yield after._replace(
                     function=entry.function,
@@ -216,7 +222,7 @@ class Search:
         if not path.frames:
             return
         *frames, frame = path.frames
-        state = State(list(frame.registers), path.state.slots_below(len(path.frames)))
+        state = path.state.back_in_caller(len(frames))
         state.after_call(None if frame.again else path.state.registers[0])
         after = path._replace(
             function=frame.function, block=frame.block, state=state, frames=tuple(frames)

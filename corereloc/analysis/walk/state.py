@@ -1,18 +1,26 @@
 """The registers and the stack at one point of a program."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 
 from corereloc.analysis.walk import scalars
 from corereloc.analysis.walk.scalars import Scalar
-from corereloc.analysis.walk.values import Stack, Value, as_scalar, merge, simplest
+from corereloc.analysis.walk.values import (
+    FRAME_SPACING,
+    Data,
+    Stack,
+    Value,
+    as_scalar,
+    merge,
+    simplest,
+)
 
 FRAME_POINTER = 10
-FRAME_SPACING = 1 << 20
-FRAME_BYTES = 512
 ARGUMENTS = range(1, 6)
 # A register field has four bits, though only eleven values are valid.
 _REGISTERS = 16
+_SAVED_REGISTERS = range(6, 10)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +32,8 @@ class Partial:
     # A narrow spill at the slot's start.
     value: Value = None
     size: int = 0
+    # The zero that was written last, which remembers where it came from.
+    zero: int = 0
 
 
 def _bytes_mask(position: int, size: int) -> int:
@@ -62,6 +72,18 @@ class State:
         limit = (depth * FRAME_SPACING - FRAME_SPACING // 2) >> 3
         return {slot: content for slot, content in self.slots.items() if slot < limit}
 
+    def with_registers_saved(self, depth: int) -> dict[int, Value | Partial]:
+        """Keep them just above the frame, where what a callee learns reaches them too."""
+        above = depth * FRAME_SPACING >> 3
+        return self.slots | {above + n: self.registers[n] for n in _SAVED_REGISTERS}
+
+    def back_in_caller(self, depth: int) -> "State":
+        caller = State.on_entry([], depth, self.slots_below(depth + 1))
+        for number in _SAVED_REGISTERS:
+            held = caller.slots.pop((depth * FRAME_SPACING >> 3) + number, None)
+            caller.registers[number] = None if isinstance(held, Partial) else held
+        return caller
+
     def absorb(self, other: "State") -> bool:
         """Keep only what holds in both states, and tell whether that changed this one."""
         changed = False
@@ -72,8 +94,13 @@ class State:
             ]
             changed, self.registers = merged != self.registers, merged
         if self.slots != other.slots:
-            for slot, ours in list(self.slots.items()):
-                theirs = other.slots.get(slot)
+            only_theirs = [
+                s
+                for s, held in other.slots.items()
+                if isinstance(held, Stack) and s not in self.slots
+            ]
+            for slot in [*self.slots, *only_theirs]:
+                ours, theirs = self.slots.get(slot), other.slots.get(slot)
                 if (
                     ours is not theirs
                     and ours != theirs
@@ -89,21 +116,29 @@ class State:
         else:
             self.slots[slot] = content
 
-    def store(self, position: int, size: int, value: Value, *, keeps_narrow: bool) -> None:
-        slot = position >> 3
-        if size == 8 and not position & 7:
-            self._put(slot, value)
-            return
-        old, mask = self.slots.get(slot), _bytes_mask(position, size)
+    def store(self, position: int, size: int, value: Value, *, is_new: bool = False) -> None:
+        """`is_new` is for the verifier of 6.8, which spills any number, zero included."""
+        slot, mask = position >> 3, _bytes_mask(position, size)
+        old = self.slots.get(slot)
         zeros = old.zeros & ~mask if isinstance(old, Partial) else 0
-        if keeps_narrow and not position & 7 and isinstance(value, int | Scalar):
-            self.slots[slot] = Partial(zeros, _truncated(value, size), size)
-            return
-        zeros |= mask if isinstance(value, int) and not value else 0
-        self._put(slot, Partial(zeros) if zeros else None)
+        if isinstance(value, int) and not value and (position & 7 or not is_new):
+            self.slots[slot] = Partial(zeros | mask, zero=value)
+        elif size == 8 and not position & 7:
+            self._put(slot, value)
+        elif (
+            not position & 7 and isinstance(value, int | Scalar) and (is_new or _is_bounded(value))
+        ):
+            self.slots[slot] = Partial(zeros * is_new, _truncated(value, size), size)
+        else:
+            self._put(
+                slot,
+                replace(old, zeros=zeros, value=None, size=0)
+                if zeros and isinstance(old, Partial)
+                else None,
+            )
 
-    def load(self, position: int, size: int, *, reads_parts: bool) -> Value:
-        """`reads_parts` says whether the verifier can read a part of what was spilled."""
+    def load(self, position: int, size: int, *, is_new: bool) -> Value:
+        """The verifier of 6.8 can also read a part of what was spilled."""
         content = self.slots.get(position >> 3)
         if content is None:
             return None
@@ -111,20 +146,28 @@ class State:
         mask = _bytes_mask(position, size)
         if not position & 7 and size == spill.size:
             return spill.value
-        if reads_parts and isinstance(spill.value, int | Scalar):
+        if is_new and isinstance(spill.value, int | Scalar):
             if not position & 7 and size < spill.size:
                 return _truncated(spill.value, size)
             if spill.value == 0 and not mask & ~(spill.zeros | _bytes_mask(0, spill.size)):
                 return spill.value
-        return None if mask & ~spill.zeros else 0
+        return None if mask & ~spill.zeros else spill.zero
 
-    def forget(self, position: int, size: int) -> None:
-        """Something else has written to this part of the stack."""
-        end = position + min(size, FRAME_BYTES)
-        for slot in range(position >> 3, (end + 7) >> 3):
-            if slot in self.slots:
-                start = max(position, slot << 3)
-                self.store(start, min(end, (slot + 1) << 3) - start, None, keeps_narrow=False)
+    def forget(self, pointer: Stack, size: int) -> None:
+        """Something unknown is written here, or anywhere that the pointer may point."""
+        top = pointer.anywhere_in_frame
+        start, end = (
+            pointer.position,
+            min(pointer.position + pointer.spread + size, top.position + top.spread),
+        )
+        for slot in [slot for slot in self.slots if start >> 3 <= slot < (end + 7) >> 3]:
+            first = max(start, slot << 3)
+            self.store(first, min(end, (slot + 1) << 3) - first, None)
+
+    def fresh_lookup(self, site: int) -> int:
+        """Return a number for a lookup's result that no earlier result still has."""
+        held = {v.lookup for v in (*self.registers, *self.slots.values()) if isinstance(v, Data)}
+        return next(number for number in count(site, 1 << 32) if number not in held)
 
     def update(self, change: Callable[[Value], Value]) -> None:
         """Apply a change to every value held, as when a test of one copy tells about all."""
@@ -133,7 +176,11 @@ class State:
             if not isinstance(content, Partial):
                 self.slots[slot] = change(content)
             elif content.size:
-                self.slots[slot] = Partial(content.zeros, change(content.value), content.size)
+                self.slots[slot] = replace(content, value=change(content.value))
+
+
+def _is_bounded(value: int | Scalar) -> bool:
+    return isinstance(value, int) or value.is_vague or value[:4] != scalars.UNKNOWN[:4]
 
 
 def _truncated(value: int | Scalar, size: int) -> Value:
@@ -145,4 +192,4 @@ def _truncated(value: int | Scalar, size: int) -> Value:
 def _merge_slots(ours: Value | Partial, theirs: Value | Partial) -> Value | Partial:
     if isinstance(ours, Partial) and isinstance(theirs, Partial):
         return Partial(ours.zeros & theirs.zeros) if ours.zeros & theirs.zeros else None
-    return None if isinstance(ours, Partial) or isinstance(theirs, Partial) else merge(ours, theirs)
+    return merge(*(None if isinstance(content, Partial) else content for content in (ours, theirs)))

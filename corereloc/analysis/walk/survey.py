@@ -12,7 +12,7 @@ from corereloc.analysis.walk.machine import Machine
 from corereloc.analysis.walk.oracle import Oracle
 from corereloc.analysis.walk.probe import Probe
 from corereloc.analysis.walk.state import State
-from corereloc.analysis.walk.values import Context
+from corereloc.analysis.walk.values import Context, Data
 from corereloc.kernel import features
 from corereloc.obj import insn
 from corereloc.obj.object import Function
@@ -131,7 +131,10 @@ class Surveyor:
             if entry.how == calls.STATIC:
                 if at_exit:
                     state.slots = slots
-                    state.after_call(at_exit.registers[0])
+                    result = at_exit.registers[0]
+                    if isinstance(result, Data) and result.lookup not in (None, -1):
+                        result = Data(result.map, result.offset, state.fresh_lookup(site))
+                    state.after_call(result)
                 return at_exit is not None
             # A callback runs any number of times, so go on until the stack stops changing.
             if not state.absorb(State(state.registers, slots)):

@@ -8,6 +8,8 @@ from corereloc.analysis.walk.scalars import Scalar
 from corereloc.obj.object import Function
 from corereloc.relo.question import Question
 
+FRAME_BYTES = 512
+FRAME_SPACING = 1 << 20
 _MOST_ALTERNATIVES = 4
 
 
@@ -75,7 +77,19 @@ class Context:
 class Stack:
     """Frames lie far apart in one space, so a position also says whose frame it is in."""
 
-    position: int | None
+    position: int
+    # How much further on it may point.
+    spread: int = 0
+
+    @property
+    def anywhere_in_frame(self) -> "Stack":
+        if self.spread > FRAME_BYTES:
+            return ANY_STACK
+        top = (self.position + FRAME_SPACING // 2) // FRAME_SPACING * FRAME_SPACING
+        return Stack(top - FRAME_BYTES, FRAME_BYTES)
+
+
+ANY_STACK = Stack(-FRAME_BYTES, 64 * FRAME_SPACING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +103,7 @@ class Data:
 
     map: int | None
     offset: int | Scalar | None = 0
-    # While it may be null: the site of the lookup, which its copies share.
+    # While it may be null: a number that its copies share, or -1 if they cannot be told.
     lookup: int | None = None
 
 
@@ -121,7 +135,7 @@ def simplest(value: Scalar) -> int | Scalar:
 
 
 def merge(a: Value, b: Value) -> Value:
-    """Return what holds where two unequal values meet. A few merges reach None, so loops end."""
+    """Return what holds where two unequal values meet. Merges soon settle, so loops end."""
     if isinstance(a, Offset) and isinstance(b, Offset):
         fields = tuple(dict.fromkeys(a.fields + b.fields))
         return Offset(fields, a.site) if len(fields) <= _MOST_ALTERNATIVES else None
@@ -130,8 +144,9 @@ def merge(a: Value, b: Value) -> Value:
         if a.extra == b.extra and isinstance(shift, Offset):
             return Context(a.extra, shift)
         return Context(None)
-    if isinstance(a, Stack) and isinstance(b, Stack):
-        return Stack(None)
+    # What may point into the stack must stay so, or a write through it would go unseen.
+    if frames := {value.anywhere_in_frame for value in (a, b) if isinstance(value, Stack)}:
+        return frames.pop() if len(frames) == 1 else ANY_STACK
     if isinstance(a, Data) and isinstance(b, Data):
         offset = a.offset if a.offset == b.offset else None
         lookup = a.lookup if a.lookup == b.lookup else -1

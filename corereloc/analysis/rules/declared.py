@@ -1,0 +1,43 @@
+"""The arguments that a program declares through BPF_PROG or BPF_KPROBE.
+
+The macros leave only a context pointer in the BTF, but the object carries their line of source.
+"""
+
+import re
+from typing import NamedTuple
+
+from corereloc.obj.object import BpfObject, Function
+
+_MACRO = re.compile(r"\bBPF_(?:PROG|KPROBE)\(\s*\w+\s*,([^()]*)(\)?)")
+_SMALL_INTEGER = re.compile(
+    r"(const )?((un)?signed )?(int|short|char|bool|unsigned|_*[us](8|16|32)|umode_t) \w+"
+)
+_RESULT_NAMES = re.compile(r".*\b(ret|retval|rc|res|result)")
+
+
+class Declared(NamedTuple):
+    text: str
+    # Only a last parameter can be the hooked function's result.
+    is_last: bool
+
+    @property
+    def is_pointer(self) -> bool:
+        return "*" in self.text
+
+    @property
+    def is_small_integer(self) -> bool:
+        return _SMALL_INTEGER.fullmatch(self.text) is not None
+
+    @property
+    def is_result(self) -> bool:
+        return self.is_last and _RESULT_NAMES.fullmatch(self.text) is not None
+
+
+def declared_arguments(obj: BpfObject, program: Function) -> list[Declared]:
+    """Return those that stand on the declaration's first line."""
+    location = obj.line_at(program.start)
+    found = _MACRO.search(location.text) if location else None
+    if not found:
+        return []
+    *whole, last = (" ".join(part.split()) for part in found[1].split(","))
+    return [Declared(text, False) for text in whole] + [Declared(last, True)] * bool(found[2])
