@@ -28,6 +28,7 @@ SECTIONS = 1 << 18
 SYMBOLS = 2 << 20
 EMBEDDED_OBJECTS = 4096
 TEXT_FILE_BYTES = 256 * MIB
+CONFIG_BYTES = 16 * MIB
 # The kernel holds a map value's size in a signed 32-bit number.
 GLOBAL_DATA_BYTES = (1 << 31) - 1
 # Instructions followed for one program before its verdict is `unknown`.

@@ -7,13 +7,14 @@ import compileall
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import corereloc
 from corereloc.kernel import cache
-from scripts import large_agent
-from scripts.timing import CORERELOC, Job, heading, side_by_side
-from tests.support import corpus, libbpf, perturb
+from scripts import growth, large_agent
+from scripts.timing import CORERELOC, Job, heading, once, side_by_side
+from tests.support import corpus, guests, libbpf, perturb
 
 
 def empty_cache():
@@ -79,7 +80,53 @@ def scale(_scratch):
     side_by_side(jobs, rounds=1)
 
 
-SECTIONS = {section.__name__: section for section in (resolve, matrix, scale)}
+def check(_scratch):
+    heading("check, with the kernels indexed")
+    tools, agent = corpus.tool_objects(), large_agent.stored()
+    package, kernels = corpus.kernel_package("debian-6.12"), sorted(fleet(100).iterdir())
+    jobs = {
+        "libbpf-tools on 1": Job([CORERELOC, "check", *tools, "--btf", package]),
+        "libbpf-tools on 100": Job([CORERELOC, "matrix", *tools, "--kernels", *kernels]),
+        "large agent on 1": Job([CORERELOC, "check", agent, "--btf", package]),
+        "large agent on 100": Job([CORERELOC, "matrix", agent, "--kernels", *kernels]),
+    }
+    took = side_by_side(jobs, rounds=1)
+    further = (took["large agent on 100"] - took["large agent on 1"]) / 99
+    print(f"  large agent, each further kernel: {further:.2f} s")
+
+
+def minimize(scratch):
+    heading("minimize: libbpf-tools on 100 kernels")
+    tools, kernels = corpus.tool_objects(), fleet(100)
+    each = 'for f in "$0"/*; do /usr/sbin/bpftool gen min_core_btf "$f" "$@" || exit 2; done'
+    ours = [CORERELOC, "minimize", *tools, "--btf", kernels, "-o", scratch / "ours"]
+    jobs = {
+        "bpftool": Job(["sh", "-c", each, kernels, scratch / "theirs.btf", *tools]),
+        "2 cores, empty cache": Job(ours, empty_cache, 2),
+        "1 core, empty cache": Job(ours, empty_cache, 1),
+    }
+    took = side_by_side(jobs, rounds=1)
+    for job in list(jobs)[1:]:
+        print(f"  bpftool / {job}: {took['bpftool'] / took[job]:.1f}")
+
+
+def vm(_scratch):
+    heading("verify --vm: one program, then libbpf-tools beside libbpf in the same guest")
+    tools = corpus.tool_objects()
+    for name in corpus.CLOUD_KERNELS:
+        in_guest = ["--vm", corpus.kernel_package(name)]
+        one = Job([CORERELOC, "verify", growth.EXAMPLE / "unlinks.o", *in_guest])
+        side_by_side({f"{name}, one program": one}, rounds=3)
+        ours = once(Job([CORERELOC, "verify", *tools, *in_guest])).seconds
+        objects, start = corereloc.open_objects(tools), time.perf_counter()
+        guests.libbpf_verdicts(objects, corpus.kernel(name), keep_btf=False)
+        print(f"  libbpf-tools: {ours:.1f} s, libbpf {time.perf_counter() - start:.1f} s")
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (resolve, matrix, scale, check, minimize, vm, growth.commands)
+}
 
 if __name__ == "__main__":
     corpus.use_store()

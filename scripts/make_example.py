@@ -5,11 +5,13 @@
 An excerpt holds all that `check` consults for this one object, so it suits no other.
 """
 
+import contextlib
 import io
 import re
 from pathlib import Path
 
 from rich.console import Console
+from rich.text import Text
 
 import corereloc
 from corereloc.btf import format as fmt
@@ -54,10 +56,14 @@ def excerpt(btf):
 
 def picture():
     """The README's picture is the real report."""
-    console = Console(record=True, width=88, file=io.StringIO(), force_terminal=True)
-    report = corereloc.matrix(FOLDER / "unlinks.o", sorted(FOLDER.glob("*.btf")))
-    terminal.render(page := Page(console), report, as_grid=True, verbose=False)
+    coloured = Console(width=88, file=io.StringIO(), force_terminal=True, no_color=False)
+    with contextlib.chdir(FOLDER):
+        report = corereloc.matrix("unlinks.o", sorted(Path().glob("*.btf")), jobs=1)
+    terminal.render(page := Page(coloured), report, as_grid=True, verbose=False)
     page.show()
+    # A page writes past the console's recorder.
+    console = Console(record=True, width=88, file=io.StringIO())
+    console.print(Text.from_ansi(coloured.file.getvalue()))
     svg = console.export_svg(title="corereloc matrix unlinks.o --kernels *.btf", unique_id="report")
     # It should need nothing from the network.
     return re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)

@@ -14,6 +14,7 @@ from corereloc import settings
 from corereloc.cli.parser import COMMANDS
 from corereloc.kernel.catalogue import Catalogue
 from corereloc.model.codes import CODES
+from scripts import make_example
 from tests.support import corpus
 
 ROOT = Path(__file__).parent.parent
@@ -130,3 +131,12 @@ def test_it_installs_and_runs_outside_the_checkout(tmp_path, form):
     assert "<table" in corpus.run(
         command, "check", tool, "--btf", "debian-6.1", "--format", "html", **options
     )
+
+
+def test_the_picture_is_todays_report():
+    stored, fresh = (
+        "".join(re.sub(r"(?s)<style.*?</style>|<[^>]*>|&#160;", "", svg).split())
+        for svg in ((ROOT / "docs/report.svg").read_text(), make_example.picture())
+    )
+    assert "moved-argument" in stored
+    assert stored == fresh

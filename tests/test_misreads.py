@@ -72,20 +72,20 @@ def test_a_hook_whose_arguments_moved(build, section, context, wrong, right):
 
 
 def test_the_real_corpus_has_only_the_misreads_that_were_confirmed():
-    """readahead takes its result from a slot that became a third argument in 7.x."""
+    """On 7.x readahead's result slot is a third argument, and filelife's guard has gone stale."""
     report = corereloc.matrix(corpus.tool_objects(), map(corpus.kernel, corpus.CLOUD_KERNELS))
-    assert [
+    assert sorted(
         (problem.object.rpartition("/")[2], problem.finding.code, len(problem.columns))
         for problem in report.problems
         if CODES[problem.finding.code].topic == "reading"
-    ] == [("readahead.o", "moved-argument", 1)]
+    ) == [("filelife.o", "moved-argument", 1), ("readahead.o", "moved-argument", 1)]
 
 
 DECLARED = """#include <linux/types.h>
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 char LICENSE[] SEC("license") = "GPL";
-struct sockaddr_in { short sin_port; } CORE;
+struct sockaddr_in { unsigned short sin_port; } CORE;
 struct trace_event_raw_sched_switch { int next_pid; } CORE;
 enum iter_type { ITER_IOVEC = 5 } kind;
 long out;

@@ -7,8 +7,6 @@ from corereloc.errors import InputError
 from corereloc.files import Buffer
 from corereloc.kernel import forms
 
-_MOST_BYTES = 16 * limits.MIB
-
 
 def config_text(data: Buffer, label: str) -> str:
     """Return a config, which may be compressed, as clean lines."""
@@ -16,8 +14,8 @@ def config_text(data: Buffer, label: str) -> str:
         from corereloc.kernel import compression
 
         data = compression.unpack(data, label)
-    text = data[:_MOST_BYTES].decode("utf-8-sig", errors="backslashreplace")
-    if len(data) > _MOST_BYTES or "CONFIG_" not in text:
+    text = data[: limits.CONFIG_BYTES].decode("utf-8-sig", errors="backslashreplace")
+    if len(data) > limits.CONFIG_BYTES or "CONFIG_" not in text:
         raise InputError(
             label,
             "is not a kernel config in UTF-8: it has no CONFIG_ line, or is over 16 MiB",

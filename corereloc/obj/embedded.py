@@ -14,7 +14,7 @@ from corereloc.obj.object import BpfObject
 _BPF_HEADER = re.compile(
     rb"\x7fELF\x02(?:\x01\x01.{9}\x01\0\xf7\0|\x02\x01.{9}\0\x01\0\xf7)", re.DOTALL
 )
-_SKELETON_LITERAL = re.compile(rb'"(?:\\\r*\n)?[ \t]*(\\x7f\\x45\\x4c\\x46[^"]*)"')
+_SKELETON_LITERAL = re.compile(rb'"(?:\\[\r\n]+)?[ \t]*(\\x7f\\x45\\x4c\\x46[^"]*)"')
 _SKELETON_BYTES = re.compile(rb"(?:\\x[0-9a-fA-F]{2}|\\0)*+")
 OBJECT_FORMS = "give a BPF .o file, a bpftool skeleton header or an executable that embeds one"
 
@@ -81,7 +81,7 @@ def _embedded(data: Buffer, label: str) -> Iterator[bytes]:
 
 def _skeletons(data: Buffer, label: str) -> Iterator[bytes]:
     for literal in _SKELETON_LITERAL.finditer(data):
-        escapes = re.sub(rb"\\[ \t\r]*\n\s*", b"", literal[1])
+        escapes = re.sub(rb"\\\s+", b"", literal[1])
         if not _SKELETON_BYTES.fullmatch(escapes):
             raise damaged(label, "skeleton", "its string holds more than byte escapes")
         yield bytes.fromhex(escapes.replace(b"\\0", b"00").replace(b"\\x", b"").decode())

@@ -145,7 +145,7 @@ def misdeclared(
     elif (
         declared.is_small_integer
         if pointee_of(type)
-        else declared.is_pointer and (type.size or 8) < 8
+        else declared.is_typed_pointer and (type.size or 8) < 8
     ):
         yield signature.finding(WARNING, slot, what)
 

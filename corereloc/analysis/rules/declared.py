@@ -21,8 +21,9 @@ class Declared(NamedTuple):
     is_last: bool
 
     @property
-    def is_pointer(self) -> bool:
-        return "*" in self.text
+    def is_typed_pointer(self) -> bool:
+        """`void *` claims nothing: programs use it for a slot whose meaning varies."""
+        return "*" in self.text and not self.text.startswith("void")
 
     @property
     def is_small_integer(self) -> bool:

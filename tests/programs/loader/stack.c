@@ -17,7 +17,7 @@ static __noinline int is_null(long *p) { barrier_var(p); return p ? UNKNOWN & 0 
 
 PROGRAM either_slot(void *ctx) { volatile long a = 0, b = 0; *(UNKNOWN & 1 ? &a : &b) = 1; POISON_IF(a); }
 PROGRAM variable_index(void *ctx) { volatile long a[4] = {}; a[UNKNOWN & 3] = 1; POISON_IF(a[2]); }
-PROGRAM optional_output(void *ctx) { long a = 0, *p = UNKNOWN & 1 ? &a : 0; barrier_var(p); fill(p); POISON_IF(a); }
+PROGRAM optional_output(void *ctx) { long a = 0, *p = &a; if (UNKNOWN & 1) { p = 0; barrier_var(p); } fill(p); POISON_IF(a); }
 PROGRAM zeroed_struct(void *ctx) { struct pair p ALIGNED = {}; if (HAS_ABSENT) p.b = 1; return use(&p); }
 PROGRAM zeroed_then_part(void *ctx) { struct pair p ALIGNED; *(volatile long *)&p = 0; p.a = bpf_ktime_get_ns(); return use(&p); }
 PROGRAM aligned_narrow(void *ctx) { volatile int missing ALIGNED = !HAS_ABSENT; POISON_IF(!missing); }
