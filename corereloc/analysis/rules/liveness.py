@@ -32,7 +32,7 @@ def settle(
     if walk.obstacle:
         message = f"`{program.name}` cannot be followed: {walk.obstacle}"
         return Settled([doubt(program.name, message, "ask with `corereloc verify`")], set())
-    seen = walk.seen.hazards
+    seen = walk.hazards
     threats = [
         h for h, sites in seen.items() if hazards.threatens(plan, program, signature, h, sites)
     ]
@@ -136,7 +136,7 @@ def dead_by_default(
     if not (program.resolution.with_status(POISONED) and _defaults_read(plan, walk)):
         return []
     opened = walker.walk(program, open_defaults=True)
-    goals = [hazard for hazard in opened.seen.hazards if hazard.kind == facts.POISON]
+    goals = [hazard for hazard in opened.hazards if hazard.kind == facts.POISON]
     arrivals = (
         walker.search(program, opened, goals, is_optional=True, open_defaults=True).arrivals
         if goals

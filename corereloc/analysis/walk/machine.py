@@ -23,7 +23,6 @@ from corereloc.loader.externs import Extern
 from corereloc.obj import insn
 from corereloc.obj.insn import U64, signed
 from corereloc.obj.object import Function
-from corereloc.relo import kinds
 from corereloc.relo.question import Question, questions_by_site
 
 _MOVE_REGISTER = insn.ALU64 | insn.MOV | insn.FROM_REGISTER
@@ -64,13 +63,8 @@ class Machine:
             word & insn.CLASS_MASK,
             insn.dst(word),
         )
-        if answer == oracle.POISONED:
-            self._probe.warn(site, facts.POISON, question)
-        # The load fails on poison or an error. Going on finds what else is wrong.
-        is_unresolved = answer is None or answer == oracle.POISONED
-        if is_unresolved and question.kind == kinds.BYTE_OFF:
-            answer = oracle.SOME_OFFSET
-        elif is_unresolved:
+        if answer is None:
+            # The load fails on poison or an error. Going on finds what else is wrong.
             if group not in (insn.ST, insn.STX):
                 state.registers[target] = None
             return

@@ -3,20 +3,22 @@
 A walk keeps its questions with their answers. It then holds for every kernel that answers alike.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from corereloc.analysis.walk import scalars
+from corereloc.analysis.walk.flow import flows_of
 from corereloc.analysis.walk.values import Address, Data, Value, Variable, known
 from corereloc.kernel import features
 from corereloc.loader.externs import Extern
 from corereloc.loader.plan import LoadPlan
+from corereloc.model.resolve import POISONED
 from corereloc.relo import kinds
 from corereloc.relo.question import Question
 from corereloc.relo.resolver import Group, Resolution
 
-POISONED = "poisoned"
 # A field's offset, or a type's id, is answered with this, until the number itself is needed.
 SOME_OFFSET = "some offset"
 _DIFFER_EVERYWHERE = (kinds.BYTE_OFF, kinds.TARGET_TYPE_ID)
@@ -70,6 +72,16 @@ class Oracle:
             groups.setdefault(group.question, []).append(group)
         return groups
 
+    @cached_property
+    def poison(self) -> dict[int, list[tuple[Question, int]]]:
+        """The poisoned sites of each block. Kernels that share a walk may differ in these."""
+        obj, found = self.plan.obj, defaultdict(list)
+        flows = flows_of(obj)
+        for group in self._resolution.with_status(POISONED):
+            for site in group.sites:
+                found[flows[obj.function_of(site)].block_of(site)].append((group.question, site))
+        return found
+
     def _answer(self, query: object) -> object:
         if isinstance(query, Question):
             return self._relocated(query, is_exact=query.kind not in _DIFFER_EVERYWHERE)
@@ -87,9 +99,13 @@ class Oracle:
         )
 
     def _relocated(self, question: Question, *, is_exact: bool) -> object:
+        if question.kind == kinds.BYTE_OFF and not is_exact:
+            # Even if the member is gone: that fails the load, but changes no path.
+            return SOME_OFFSET
+
         def answer(group: Group) -> object:
             if group.answer.status == POISONED:
-                return POISONED
+                return None
             return group.answer.value if is_exact or group.answer.cause else SOME_OFFSET
 
         groups = self._groups[question]

@@ -1,7 +1,9 @@
 """Keeps an object's walks, and uses each again on every kernel that answers its questions alike."""
 
+from typing import NamedTuple
+
 from corereloc import limits
-from corereloc.analysis.walk.facts import Hazard, Observations
+from corereloc.analysis.walk.facts import POISON, Hazard, Observations
 from corereloc.analysis.walk.oracle import Oracle
 from corereloc.analysis.walk.search import Result, Search
 from corereloc.analysis.walk.survey import Surveyor, TooComplexError
@@ -13,12 +15,13 @@ from corereloc.relo.resolver import Resolution
 _MOST_KEPT = 12
 
 
-class Walk:
-    def __init__(self, seen: Observations, obstacle: str | None = None) -> None:
-        self.seen = seen
-        # Why the program could not be followed.
-        self.obstacle = obstacle
-        self.searches: dict[object, list[Result]] = {}
+class Walk(NamedTuple):
+    seen: Observations
+    # Those seen, with the poison that one kernel has in the blocks that were reached.
+    hazards: dict[Hazard, set[int]]
+    searches: dict[object, list[Result]]
+    # Why the program could not be followed.
+    obstacle: str | None = None
 
 
 Store = dict[tuple[Function, bool], list[Walk]]
@@ -43,17 +46,20 @@ class Walker:
         oracle = self._oracle(program.resolution, open_defaults)
         kept = self._store.setdefault((program.function, open_defaults), [])
         found = next((walk for walk in kept if oracle.agrees_with(walk.seen.asked)), None)
-        if found:
-            kept.remove(found)
-        else:
+        if found is None:
             if oracle not in self._surveyors:
                 self._surveyors[oracle] = Surveyor(oracle)
             try:
-                found = Walk(self._surveyors[oracle].survey(program.function))
+                seen = self._surveyors[oracle].survey(program.function)
             except TooComplexError as error:
-                return Walk(Observations(), str(error))
-        kept[:] = [found, *kept[: _MOST_KEPT - 1]]
-        return found
+                return Walk(Observations(), {}, {}, str(error))
+            found = Walk(seen, seen.hazards, {})
+        kept[:] = [found, *(walk for walk in kept if walk is not found)][:_MOST_KEPT]
+        hazards: dict[Hazard, set[int]] = {}
+        for block in sorted(oracle.poison.keys() & found.seen.blocks):
+            for question, site in oracle.poison[block]:
+                hazards.setdefault(Hazard(POISON, question), set()).add(site)
+        return found._replace(hazards=hazards | found.hazards)
 
     def search(
         self,
@@ -66,12 +72,14 @@ class Walker:
     ) -> Result:
         """An optional search, on which no verdict hangs, gives up much sooner."""
         oracle = self._oracle(program.resolution, open_defaults)
-        kept = walk.searches.setdefault(frozenset(goals), [])
+        sites = {goal: walk.hazards[goal] for goal in goals}
+        key = frozenset((goal, frozenset(at)) for goal, at in sites.items())
+        kept = walk.searches[key] = walk.searches.pop(key, [])
+        if len(walk.searches) > _MOST_KEPT:
+            del walk.searches[next(iter(walk.searches))]
         found = next((result for result in kept if oracle.agrees_with(result.asked)), None)
         if found is None:
-            search = Search(
-                oracle, program.function, {goal: walk.seen.hazards[goal] for goal in goals}
-            )
+            search = Search(oracle, program.function, sites)
             budget = limits.OPTIONAL_SEARCH_STEPS if is_optional else limits.SEARCH_STEPS
             found = search.run(budget, limits.OPTIONAL_SEARCH_STEPS)
             kept[:] = [found, *kept[: _MOST_KEPT - 1]]
