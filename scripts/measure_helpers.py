@@ -1,4 +1,4 @@
-"""Asks real kernels which helpers each kind of program may call, which no BTF tells.
+"""Asks real kernels which helpers each kind of program may call, and which LSM hooks may sleep.
 
 python -m scripts.measure_helpers
 """
@@ -12,6 +12,7 @@ from functools import reduce
 from operator import or_
 from pathlib import Path
 
+from corereloc.btf import format as fmt
 from corereloc.handoff import guest, initramfs, qemu, vm
 from corereloc.kernel.features import Features
 from corereloc.loader import abi, attach
@@ -59,22 +60,39 @@ def request_for(hook, kernel, helpers):
     }
 
 
+def sleeping_request(kernel):
+    request = request_for(hook_for("lsm.s/file_open"), kernel, [0])
+    code = insn.pack([insn.make(insn.ALU64 | insn.MOV), insn.make(insn.EXIT)])
+    alone = [
+        request["alone"][0] | {"name": hook.name[8:], "code": code, "target": hook.id}
+        for hook in kernel.btf.of_kind(fmt.FUNC)
+        if hook.name.startswith("bpf_lsm_")
+    ]
+    return request | {"alone": alone}
+
+
+def replies_to_object(messages):
+    replies = []
+    while (message := next(messages))[0] != guest.OBJECT_DONE:
+        replies += message[1:]
+    return replies
+
+
 def measure(name):
     kernel = corpus.kernel(name)
     helpers = [number for number in Features(kernel).enumerators("bpf_func_id") if number]
     hooks = list(map(hook_for, SECTIONS))
     requests = [request_for(hook, kernel, helpers) for hook in hooks]
     # The kernel refuses some kinds outright under another license, and then tells nothing.
-    job = marshal.dumps(([], requests + [request | {"license": b"MIT"} for request in requests]))
+    requests += [request | {"license": b"MIT"} for request in requests]
+    job = marshal.dumps(([], [*requests, sleeping_request(kernel)]))
     files = initramfs.runtime() + initramfs.archive({guest.JOB.lstrip("/"): job})
     messages = vm.messages(
         qemu.run(qemu.boot_image(kernel), files, initramfs.COMMAND_LINE, threading.Event())
     )
     refused, gpl_only = {}, set()
     for hook in [*hooks, *[None] * len(hooks)]:
-        replies = []
-        while (message := next(messages))[0] != guest.OBJECT_DONE:
-            replies += message[1:]
+        replies = replies_to_object(messages)
         gpl_only |= {int(reply["name"]) for reply in replies if "GPL-restricted" in reply["log"]}
         # With no instruction in the log, the kernel lacks this kind of program.
         if hook and any("0: (85)" in reply["log"] for reply in replies):
@@ -84,6 +102,9 @@ def measure(name):
     return ".".join(map(str, Features(kernel).series)), {
         "gpl_only": sum(1 << number for number in gpl_only),
         "helpers": f"{sum(1 << number for number in set(helpers) - nowhere):x}",
+        "may_sleep": " ".join(
+            sorted(r["name"] for r in replies_to_object(messages) if not r["errno"])
+        ),
         "refused": {
             kind: f"{sum(1 << n for n in found - nowhere):x}" for kind, found in refused.items()
         },

@@ -8,6 +8,7 @@ from corereloc.analysis.rules import (
     constants,
     fields,
     liveness,
+    maps,
     support,
     tracepoints,
 )
@@ -76,8 +77,8 @@ class _Check:
 
     def outcome(self) -> Outcome:
         plan = self._plan
-        shared = [*plan.obstacles, *support.map_obstacles(plan), *self._blind_spots()]
-        together = [*plan.joint_obstacles, *support.mixed_program_arrays(plan)]
+        shared = [*plan.obstacles, *maps.map_obstacles(plan), *self._blind_spots()]
+        together = [*plan.joint_obstacles, *maps.mixed_program_arrays(plan)]
         joint, programs = shared + together, []
         for program in plan.programs:
             own = self._obstacles(program, is_alone=True)
@@ -105,7 +106,9 @@ class _Check:
             return found
         found += [
             *support.program_obstacles(plan, program),
+            *maps.sleepable_obstacles(plan, program),
             *attachment.trampoline_obstacles(plan, program),
+            *attachment.sleeping_obstacles(plan, program),
         ]
         if any(finding.code == "invalid-object" for finding in found):
             return found

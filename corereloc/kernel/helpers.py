@@ -1,4 +1,4 @@
-"""What no BTF says of helpers. scripts/measure_helpers.py takes it from real kernels."""
+"""What no BTF says of helpers and hooks. scripts/measure_helpers.py takes it from real kernels."""
 
 import json
 import os
@@ -41,14 +41,24 @@ def is_gpl_only(number: int) -> bool:
 
 @cache
 def is_refused(kind: str, number: int, series: tuple[int, int]) -> bool | None:
-    """Go by the measured kernels on either side. Kinds gain helpers, and hardly ever lose one."""
     answers = {
-        (parse_version(name) or (0, 0))[:2]: bool(int(row["refused"][kind], 16) >> number & 1)
+        name: bool(int(row["refused"][kind], 16) >> number & 1)
         for name, row in _measured()["kernels"].items()
         if kind in row["refused"] and int(row["helpers"], 16) >> number & 1
     }
-    older = [answers[other] for other in sorted(answers) if other <= series]
-    newer = [answers[other] for other in sorted(answers) if other >= series]
+    return _by_neighbours(answers, series)
+
+
+def is_sleep_refused(lsm_hook: str, series: tuple[int, int]) -> bool | None:
+    rows = _measured()["kernels"].items()
+    return _by_neighbours({n: lsm_hook not in row["may_sleep"].split() for n, row in rows}, series)
+
+
+def _by_neighbours(refusals: dict[str, bool], series: tuple[int, int]) -> bool | None:
+    """Go by the measured kernels on either side. What is once allowed is hardly ever refused."""
+    answers = sorted(((parse_version(name) or (0, 0))[:2], no) for name, no in refusals.items())
+    older = [is_refused for other, is_refused in answers if other <= series]
+    newer = [is_refused for other, is_refused in answers if other >= series]
     if newer and newer[0]:
         return True
     return None if older and older[-1] else False

@@ -118,8 +118,8 @@ CODES = {
     ),
     "unsupported-map": Code(
         LOADING,
-        "the kernel lacks a type of map",
-        "libbpf creates every map, used or not, so one that the kernel lacks fails the object.",
+        "the kernel lacks a type of map, or refuses its flags or sizes",
+        "libbpf creates every map, used or not, so one that the kernel refuses fails the object.",
         "Turn the map off with bpf_map__set_autocreate(), or move it to an object of its own.",
     ),
     "unsupported-instruction": Code(

@@ -6,6 +6,7 @@ from corereloc.analysis.rules import support
 from corereloc.btf import format as fmt
 from corereloc.btf.reader import Type
 from corereloc.kernel import features
+from corereloc.kernel.helpers import is_sleep_refused
 from corereloc.loader.attach import CHOOSE_AT_RUN_TIME, prototype_of
 from corereloc.loader.externs import doubt
 from corereloc.loader.kconfig import syscall_prefix
@@ -107,6 +108,24 @@ def trampoline_obstacles(plan: LoadPlan, program: ProgramPlan) -> Iterator[Findi
         yield Finding(
             "missing-target", ERROR, message, hook.target, location=location, fix=CHOOSE_AT_RUN_TIME
         )
+
+
+def sleeping_obstacles(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]:
+    """Only some LSM hooks take a sleepable program."""
+    hook, target, series = program.hook, program.target, plan.features.series
+    if not (hook and target and series and hook.program_type == "lsm" and hook.is_sleepable):
+        return
+    if plan.features.has(features.SLEEPABLE_LSM_LIST):
+        # The list came whole in 5.11, and the next kernel that we measured is 6.1.
+        series = max(series, (6, 1))
+    name = target.name.removeprefix("bpf_lsm_")
+    if (is_refused := is_sleep_refused(name, series)) is None:
+        message = f"no BTF tells if the LSM hook `{name}` may sleep on this kernel"
+        yield doubt(name, message, "ask with `corereloc verify`")
+    elif is_refused:
+        message = f"the LSM hook `{name}` may not sleep on this kernel"
+        location, fix = plan.obj.location_at(program.function.start), "use `lsm/` for `lsm.s/`"
+        yield Finding("unsupported-program", ERROR, message, name, location=location, fix=fix)
 
 
 def attach_findings(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]:

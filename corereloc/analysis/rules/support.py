@@ -10,7 +10,7 @@ from corereloc.btf import render
 from corereloc.kernel import features
 from corereloc.kernel.features import Feature
 from corereloc.loader import abi
-from corereloc.loader.blueprint import JumpTableUse, MapUse, blueprint_of
+from corereloc.loader.blueprint import JumpTableUse, blueprint_of
 from corereloc.loader.externs import Extern, doubt
 from corereloc.loader.plan import LoadPlan, ProgramPlan
 from corereloc.loader.sections import Hook
@@ -29,7 +29,7 @@ _GPL_LICENSES = (
     b"Dual MPL/GPL",
 )
 _MOST_SUBPROGRAMS = 256
-_TURN_OFF = "have the application turn it off on such kernels, and tell corereloc with --skip"
+TURN_OFF = "have the application turn it off on such kernels, and tell corereloc with --skip"
 
 
 class Need(NamedTuple):
@@ -52,7 +52,7 @@ _NEEDS_ATOMICS = Need(
 NEEDS_ORDERING = Need(features.ACQUIRE_RELEASE, "a load-acquire or store-release", _OLDER_CPU)
 _NEEDS_MAY_GOTO = Need(features.MAY_GOTO, "may_goto", "use a bounded loop, or bpf_loop()")
 _NEEDS_LOOPS = Need(features.LOOPS, "a loop", "unroll it")
-_NEEDS_CALLBACKS = Need(features.CALLBACKS, "a callback", _TURN_OFF)
+_NEEDS_CALLBACKS = Need(features.CALLBACKS, "a callback", TURN_OFF)
 
 _BY_OPCODE = {
     **{op: _NEEDS_JUMP32 for op in range(256) if op & insn.CLASS_MASK == insn.JMP32},
@@ -120,65 +120,14 @@ def not_gpl(what: str) -> Finding:
     return Finding("needs-gpl", ERROR, f"{what} is only for programs under the GPL", what, fix=fix)
 
 
-def _lacks_enumerator(plan: LoadPlan, enum: str, number: int) -> bool:
+def lacks_enumerator(plan: LoadPlan, enum: str, number: int) -> bool:
     known = plan.features.enumerators(enum)
     return bool(known) and plan.features.is_whole and number not in known
 
 
 def lacks_attach_type(plan: LoadPlan, hook: Hook) -> bool:
     number = abi.ATTACH_TYPES.index(hook.attach_type) if hook.attach_type else 0
-    return _lacks_enumerator(plan, "bpf_attach_type", number)
-
-
-def map_obstacles(plan: LoadPlan) -> Iterator[Finding]:
-    for used in (found for outer in plan.maps for found in (outer, outer.inner) if found):
-        if used.data is None and _lacks_enumerator(plan, "bpf_map_type", used.type_number):
-            message = f"the kernel has no maps of type `{used.type}`, which `{used.name}` is"
-            notes = ("libbpf creates every map, used or not",)
-            fix = "turn the map off with bpf_map__set_autocreate() on such kernels"
-            yield Finding("unsupported-map", ERROR, message, used.name, notes=notes, fix=fix)
-        elif used.is_incomplete:
-            message = f"map `{used.name}` leaves its key, value or inner map to the application"
-            yield doubt(used.name, message, "define it whole, and let the application change it")
-    for bound in plan.operations:
-        operations = bound.operations
-        if (
-            operations.autocreate
-            and operations.flags
-            and plan.features.has(features.STRUCT_OPS_LINKS) is False
-        ):
-            message = f"`{operations.name}` is in `.struct_ops.link`, which needs Linux 6.4"
-            yield Finding(
-                "unsupported-map", ERROR, message, operations.name, fix="use `.struct_ops`"
-            )
-
-
-def _users_of(plan: LoadPlan, number: int) -> set[Function]:
-    uses = plan.blueprint.references.items()
-    return {
-        plan.obj.function_of(site)
-        for site, use in uses
-        if isinstance(use, MapUse) and use.number == number
-    }
-
-
-def mixed_program_arrays(plan: LoadPlan) -> Iterator[Finding]:
-    """A program array is claimed by the type of the first program to use it or be put in it."""
-    for number, array in enumerate(plan.maps):
-        if array.type != "prog_array":
-            continue
-        users, held = _users_of(plan, number), {name for _, name in array.slots}
-        kinds = {
-            program.hook.program_type
-            for program in plan.programs
-            if program.autoload and program.hook
-            if program.name in held or users.intersection(plan.blueprint.linked[program.function])
-        }
-        if len(kinds - {"ext"}) > 1:
-            message = f"`{array.name}` serves programs of types {' and '.join(sorted(kinds))}"
-            yield Finding(
-                "invalid-object", ERROR, message, array.name, fix="give each type its own array"
-            )
+    return lacks_enumerator(plan, "bpf_attach_type", number)
 
 
 def program_obstacles(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]:
@@ -191,24 +140,10 @@ def program_obstacles(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]
             f"the kernel has no {lack}",
             lack,
             location=location,
-            fix=_TURN_OFF,
+            fix=TURN_OFF,
         )
     if program.hook and program.hook.program_type in ("lsm", "struct_ops") and not is_gpl(plan):
         yield not_gpl(f"program type `{program.hook.program_type}`")
-    if (
-        program.hook
-        and program.hook.is_sleepable
-        and plan.features.has(features.SLEEPABLE_MAPS) is False
-    ):
-        for number, used in enumerate(plan.maps):
-            if used.type not in ("hash", "lru_hash", "array") and _users_of(
-                plan, number
-            ).intersection(functions):
-                message = (
-                    f"a sleepable program uses `{used.name}`, and on this kernel may "
-                    "use only plain hashes and arrays"
-                )
-                yield Finding("unsupported-map", ERROR, message, used.name, fix=_TURN_OFF)
     if len(functions) > _MOST_SUBPROGRAMS:
         message = f"`{program.name}` links over {_MOST_SUBPROGRAMS} subprograms"
         yield Finding("invalid-object", ERROR, message, program.name)
@@ -230,7 +165,7 @@ def program_obstacles(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]
 
 def _lacking_type(plan: LoadPlan, hook: Hook) -> str | None:
     has, kind = plan.features.has, hook.program_type
-    if _lacks_enumerator(plan, "bpf_prog_type", abi.PROGRAM_TYPES.index(kind)):
+    if lacks_enumerator(plan, "bpf_prog_type", abi.PROGRAM_TYPES.index(kind)):
         return f"programs of type `{kind}`"
     if plan.features.lacks_program_type(kind):
         return f"programs of type `{kind}` in its build"

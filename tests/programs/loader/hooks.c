@@ -13,3 +13,5 @@ SEC("fentry/vfs_unlink") int fourth_argument(long *ctx) { seen = ctx[3]; return 
 SEC("fentry/vfs_read") int integer_pointer(long *ctx) { seen = ctx[3]; return 0; }
 SEC("lsm.s/bprm_committed_creds") int sleeps_with_ring(void *ctx) { bpf_ringbuf_output(&ring, &seen, 8, 0); return 0; }
 SEC("tc") int newer_context_field(struct __sk_buff *skb) { return skb->hwtstamp > 0; }
+SEC("lsm.s/file_open") int sleeps_since_5_11(void *ctx) { return 0; }
+SEC("lsm.s/task_kill") int never_sleeps(void *ctx) { return 0; }
