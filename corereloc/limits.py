@@ -35,3 +35,5 @@ GLOBAL_DATA_BYTES = (1 << 31) - 1
 SURVEY_STEPS = 2_000_000
 SEARCH_STEPS = 300_000
 OPTIONAL_SEARCH_STEPS = 8_000
+# Once this many programs of an object have run out of steps, the rest get a hundredth.
+HOPELESS_PROGRAMS = 2

@@ -3,7 +3,7 @@
     python -m scripts.fuzz PARSER [SECONDS]
 
 It goes on after a fault, and prints each distinct one with the file that causes it. An input that
-takes over 10 s or 2 GB ends the run.
+takes over 60 s (about 10 s without atheris's tracing) or 2 GB ends the run.
 """
 
 import os
@@ -46,7 +46,7 @@ if __name__ == "__main__":
                 (path := folder / f"fault-{len(places)}").write_bytes(data)
                 print(f"FAULT {error!r:.100} at {place}: {path}", flush=True)
 
-    limits = (f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=2048")
+    limits = (f"-max_total_time={seconds}", "-timeout=60", "-rss_limit_mb=2048")
     atheris.Setup(
         [sys.argv[0], *limits, f"-artifact_prefix={folder}/", str(folder / "inputs")], attempt
     )

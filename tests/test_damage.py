@@ -150,6 +150,16 @@ def test_calls_that_double_at_each_level(build, capped):
     assert "unknown" in capped("check", obj, "--btf", obj).stdout
 
 
+def test_many_programs_with_no_end_of_paths(build, capped):
+    kernel = build("struct s { int a; } v; PROGRAM f(void *c) { return 0; }")
+    program = (
+        "PROGRAM f{}(struct s *c) {{ for (long i = 0; i < 1L << 40; i++) "
+        'asm volatile("" : "+r"(i)); return c->gone; }}'
+    )
+    obj = build("struct s { int gone; } CORE;" + "".join(map(program.format, range(100))))
+    assert "cannot tell" in capped("check", obj, "--btf", kernel).stdout
+
+
 @pytest.mark.parametrize(
     "compress",
     [lambda d: gzip.compress(d, 9), lambda d: lzma.compress(d, preset=0), zstandard.compress],

@@ -3,7 +3,6 @@
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from corereloc import limits
 from corereloc.analysis.walk import calls
 from corereloc.analysis.walk.branches import ways_from
 from corereloc.analysis.walk.facts import Observations
@@ -52,11 +51,11 @@ class Surveyor:
         self._flows = flows_of(oracle.plan.obj)
         self._summaries: dict[object, _Summary] = {}
         self._running: list[Function] = []
-        self._steps = 0
+        self._steps_left = 0
 
-    def survey(self, program: Function) -> Observations:
+    def survey(self, program: Function, budget: int) -> Observations:
         seen = self._probe.seen = Observations()
-        self._steps, self._running = 0, []
+        self._steps_left, self._running = budget, []
         for entry in roots_of(self._probe, program):
             self._enter(entry, State([], {}), 0)
         return seen
@@ -97,9 +96,9 @@ class Surveyor:
                 flow.ends[block],
             )
             self._probe.seen.blocks.add(block)
-            self._steps += end - block
-            if self._steps > limits.SURVEY_STEPS:
-                raise TooComplexError(f"following it takes over {limits.SURVEY_STEPS:,} steps")
+            self._steps_left -= end - block
+            if self._steps_left < 0:
+                raise TooComplexError("following it takes too many steps")
             site = end - 1 if end - 1 in flow.terminators else end
             machine.run(state, block, site)
             word = machine.code[site]

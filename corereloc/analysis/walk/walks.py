@@ -35,6 +35,11 @@ class Walker:
         self._store = store
         self._oracles: dict[tuple[Resolution, bool], Oracle] = {}
         self._surveyors: dict[Oracle, Surveyor] = {}
+        self._given_up = 0
+
+    def _allowance(self, steps: int) -> int:
+        """An object of many hopeless programs must not take the whole budget for each."""
+        return steps if self._given_up < limits.HOPELESS_PROGRAMS else steps // 100
 
     def _oracle(self, resolution: Resolution, open_defaults: bool) -> Oracle:
         key = resolution, open_defaults
@@ -50,8 +55,11 @@ class Walker:
             if oracle not in self._surveyors:
                 self._surveyors[oracle] = Surveyor(oracle)
             try:
-                seen = self._surveyors[oracle].survey(program.function)
+                seen = self._surveyors[oracle].survey(
+                    program.function, self._allowance(limits.SURVEY_STEPS)
+                )
             except TooComplexError as error:
+                self._given_up += 1
                 return Walk(Observations(), {}, {}, str(error))
             found = Walk(seen, seen.hazards, {})
         kept[:] = [found, *(walk for walk in kept if walk is not found)][:_MOST_KEPT]
@@ -80,7 +88,12 @@ class Walker:
         found = next((result for result in kept if oracle.agrees_with(result.asked)), None)
         if found is None:
             search = Search(oracle, program.function, sites)
-            budget = limits.OPTIONAL_SEARCH_STEPS if is_optional else limits.SEARCH_STEPS
+            budget = (
+                limits.OPTIONAL_SEARCH_STEPS
+                if is_optional
+                else self._allowance(limits.SEARCH_STEPS)
+            )
             found = search.run(budget, limits.OPTIONAL_SEARCH_STEPS)
             kept[:] = [found, *kept[: _MOST_KEPT - 1]]
+        self._given_up += not (is_optional or found.is_complete or found.arrivals)
         return found
