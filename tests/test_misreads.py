@@ -39,6 +39,31 @@ def test_a_real_kernel_shows_each_wrong_value(build):
         assert wrong not in (None, right), name
 
 
+@pytest.mark.parametrize("version", [16, 19])
+def test_plain_bitfield_reads_are_flagged_just_where_a_real_kernel_misreads(build, version):
+    """Even with one layout on both sides, libbpf may pick another unit than clang did."""
+    layouts = [
+        "long l; char c[3]; unsigned char a:1, x:7;",
+        "long l; short c; unsigned char a:5, b:1, x:2;",
+        "long l; unsigned a:8, x:8;",
+        "int l; unsigned a:3, b:9, x:5;",
+        "long l; char c; unsigned a:2, x:3;",
+        "long l; unsigned char a:8, b:2, x:3;",
+    ]
+    fired, patched = [], []
+    for members in layouts:
+        source = (
+            f"struct s {{ {members} }} CORE instance = {{ .x = 3 }}; PROGRAM f(void *c) "
+            '{ struct s *p = &instance; asm volatile("" : "+r"(p)); return p->x; }'
+        )
+        obj = build(source, version=version)
+        fired.append(bool(grave(corereloc.check(obj, obj).cells[0])))
+        patched.append(corereloc.resolve(obj, obj).patched())
+    report = corereloc.verify(patched, corpus.kernel("debian-6.12"), test_run=True)
+    assert fired == [cell.programs[0].returned != 3 for cell in report.cells]
+    assert set(fired) == {True, False}
+
+
 HOOK = """char LICENSE[] SEC("license") = "GPL";
 static long (*read_kernel)(void *, unsigned, const void *) = (void *)113;
 struct pt_regs { unsigned long si, dx; } CORE;

@@ -1,6 +1,8 @@
 """Fields that load, and are read wrongly: libbpf moves a field, and checks little else."""
 
 from collections.abc import Iterator
+from itertools import takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from corereloc.analysis.rules.types import are_related, moved_member, pointee_of
@@ -124,25 +126,54 @@ def _changed_sign(ours: Type, theirs: Type) -> bool:
     return are_integers and ours.size == theirs.size and ours.is_signed != theirs.is_signed
 
 
+def _compiled_bits(field: Field) -> list[int]:
+    """Return where the code may take a bitfield to lie in what it loads, the likeliest first.
+
+    In a plain access, clang's shifts count from the start of a run of bitfields, while the offset
+    in the instruction is rounded down to the struct's alignment.
+    """
+    member, word = field.ours, field.question.use.word
+    is_direct = insn.is_memory_access(word)
+    stated = field.question.spec.offset_bits - 8 * (
+        insn.offset(word) if is_direct else insn.imm(word)
+    )
+    if not (isinstance(member, Member) and member.width_bits):
+        return [stated]
+    members, has_width = member.parent.members, attrgetter("width_bits")
+    earlier = list(takewhile(has_width, members[member.position :: -1]))[::-1]
+    *_, last = takewhile(has_width, members[member.position :])
+    starts = [
+        earlier[0].offset_bits & ~7,
+        *(m.offset_bits for m in earlier if not m.offset_bits % 8),
+    ]
+    if is_direct:
+        # The load covers the member, and no load of half the size would cover the run.
+        loaded, end = 8 * insn.access_bytes(word), last.offset_bits + last.width_bits
+        starts = [
+            start
+            for start in starts
+            if member.offset_bits + member.width_bits - start <= loaded
+            and (loaded == 8 or end - start > loaded // 2)
+        ]
+    bits = [member.offset_bits - start for start in starts]
+    return bits if bits and is_direct else [*bits, stated]
+
+
 def _bitfield(field: Field) -> Iterator[Finding]:
-    ours, theirs, word = _width(field.ours), _width(field.theirs), field.question.use.word
-    compiled_offset = insn.offset(word) if insn.is_memory_access(word) else insn.imm(word)
-    compiled_bit = field.question.spec.offset_bits - 8 * compiled_offset
+    ours, theirs, compiled = _width(field.ours), _width(field.theirs), _compiled_bits(field)
     bit = field.match.offset_bits - 8 * field.offset
-    if (compiled_bit, ours or 8 * (field.ours.type.size or 0)) == (
-        bit,
-        theirs or 8 * (field.theirs.type.size or 0),
-    ):
+    old_width, new_width = (_width(s) or 8 * (s.type.size or 0) for s in (field.ours, field.theirs))
+    if bit in compiled and old_width == new_width:
         return
     if not ours:
         what = "is a bitfield in the kernel, so its neighbours are read with it"
     elif not theirs:
         what = "is no bitfield in the kernel, but is still shifted and masked as one"
     else:
-        what = "is a bitfield that moved or changed width, and its shift and mask are compiled in"
+        what = "is a bitfield whose compiled-in shift and mask do not suit the kernel's"
     finding = field.finding("changed-bitfield", ERROR, what, _ANY_WIDTH)
     yield finding._replace(
-        expected=f"{finding.expected}, at bit {compiled_bit} of what is loaded",
+        expected=f"{finding.expected}, at bit {compiled[0]} of what is loaded",
         found=f"{finding.found}, at bit {bit}",
     )
 
