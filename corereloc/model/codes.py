@@ -247,7 +247,7 @@ CODES = {
         READING,
         "a bitfield changed",
         "A plain read relocates only the byte offset. The shift and the mask, or their absence, "
-        "are compiled in.",
+        "are compiled in, and libbpf may pick other bytes than clang did even if nothing changed.",
         _ANY_WIDTH,
     ),
     "changed-sign": Code(

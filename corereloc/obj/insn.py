@@ -21,7 +21,7 @@ IMM_BITS = U32 << 32
 CLASS_MASK, SIZE_MASK, MODE_MASK, OP_MASK = 0x07, 0x18, 0xE0, 0xF0
 LD, LDX, ST, STX, ALU, JMP, JMP32, ALU64 = range(8)
 FROM_REGISTER = 0x08
-MODE_ABS, MODE_IND, MODE_MEM, MODE_MEMSX, MODE_ATOMIC = 0x20, 0x40, 0x60, 0x80, 0xC0
+MODE_MEMSX, MODE_ATOMIC = 0x80, 0xC0
 ADD, SUB, MUL, DIV, OR, AND, LSH, RSH, NEG, MOD, XOR, MOV, ARSH, END = range(0, 0xE0, 0x10)
 JA, JEQ, JGT, JGE, JSET, JNE, JSGT, JSGE, _CALL, _EXIT, JLT, JLE, JSLT, JSLE, JCOND = range(
     0, 0xF0, 0x10
@@ -29,7 +29,7 @@ JA, JEQ, JGT, JGE, JSET, JNE, JSGT, JSGE, _CALL, _EXIT, JLT, JLE, JSLT, JSLE, JC
 LD_IMM64, CALL, EXIT = 0x18, 0x85, 0x95
 
 # What the source register means in a call, and in a 64-bit load.
-CALL_HELPER, CALL_SUBPROGRAM, CALL_KFUNC = range(3)
+CALL_SUBPROGRAM, CALL_KFUNC = 1, 2
 LOAD_MAP, LOAD_MAP_VALUE, LOAD_BTF_ID, LOAD_FUNCTION = range(1, 5)
 
 SIZE_BYTES = {0x00: 4, 0x08: 2, 0x10: 1, 0x18: 8}
@@ -37,7 +37,6 @@ SIZE_CODES = {size: code for code, size in SIZE_BYTES.items()}
 
 # libbpf replaces what it cannot resolve with a call to a helper that does not exist.
 CORE_POISON = 0xBAD2310
-MAP_POISON = 2001000000
 KFUNC_POISON = 2002000000
 
 _SWAP_NIBBLES = bytes((byte << 4 | byte >> 4) & 0xFF for byte in range(256))
