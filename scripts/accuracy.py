@@ -34,13 +34,13 @@ def tools():
     table("libbpf-tools", runs)
 
 
-def unseen():
+def wider():
     paths = selftests.objects()
     table("Selftests and sched_ext", {name: run_for(paths, name) for name in corpus.CLOUD_KERNELS})
 
 
 if __name__ == "__main__":
     corpus.use_store()
-    for word, section in (("tools", tools), ("selftests", unseen)):
+    for word, section in (("tools", tools), ("selftests", wider)):
         if word in sys.argv or not {"tools", "selftests"} & set(sys.argv):
             section()

@@ -63,8 +63,8 @@ def matrix(_scratch):
         ours = [CORERELOC, "matrix", *objects, "--kernels", kernels, "--resolve-only"]
         jobs = {"libbpf": Job([libbpf.program(), "fleet", *objects, "--", *kernels.iterdir()])}
         for cores in (2, 1):
-            jobs[f"{cores} cores, empty cache"] = Job(ours, empty_cache, cores)
-            jobs[f"{cores} cores, indexed"] = Job(ours, cores=cores)
+            jobs[f"on {cores} of 2 cores, empty cache"] = Job(ours, empty_cache, cores)
+            jobs[f"on {cores} of 2 cores, indexed"] = Job(ours, cores=cores)
         took = side_by_side(jobs, rounds)
         for job in list(jobs)[1:]:
             print(f"  libbpf / {job}: {took['libbpf'] / took[job]:.1f}")

@@ -3,7 +3,7 @@
     python -m scripts.fuzz PARSER [SECONDS]
 
 It goes on after a fault, and prints each distinct one with the file that causes it. An input that
-takes over 60 s (about 10 s without atheris's tracing) or 2 GB ends the run.
+takes over 10 s or 2 GB ends the run.
 """
 
 import os
@@ -24,6 +24,8 @@ with atheris.instrument_imports(include=["corereloc"]):
 if __name__ == "__main__":
     name, seconds = sys.argv[1], next(iter(sys.argv[2:]), "300")
     corpus.use_store()
+    # Endless loops are common among mutants, and would use up the time in the same few lines.
+    corereloc.limits.SEARCH_STEPS, corereloc.limits.SURVEY_STEPS = 5_000, 50_000
     parse, seeds = parsers.PARSERS[name]
     folder = corpus.STORE / "fuzz" / name
     (folder / "inputs").mkdir(parents=True, exist_ok=True)
@@ -46,7 +48,7 @@ if __name__ == "__main__":
                 (path := folder / f"fault-{len(places)}").write_bytes(data)
                 print(f"FAULT {error!r:.100} at {place}: {path}", flush=True)
 
-    limits = (f"-max_total_time={seconds}", "-timeout=60", "-rss_limit_mb=2048")
+    limits = (f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=2048")
     atheris.Setup(
         [sys.argv[0], *limits, f"-artifact_prefix={folder}/", str(folder / "inputs")], attempt
     )

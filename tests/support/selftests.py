@@ -1,4 +1,4 @@
-"""A corpus that nothing here was tuned on: the kernel's BPF selftests and sched_ext schedulers."""
+"""A wider corpus than the tests use: the kernel's BPF selftests and sched_ext schedulers."""
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
