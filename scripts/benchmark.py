@@ -119,7 +119,7 @@ def vm(_scratch):
         side_by_side({f"{name}, one program": one}, rounds=3)
         ours = once(Job([CORERELOC, "verify", *tools, *in_guest])).seconds
         objects, start = corereloc.open_objects(tools), time.perf_counter()
-        guests.libbpf_verdicts(objects, corpus.kernel(name), keep_btf=False)
+        guests.libbpf_verdicts(objects, corpus.kernel(name), keep_btf=False, whole=False)
         print(f"  libbpf-tools: {ours:.1f} s, libbpf {time.perf_counter() - start:.1f} s")
 
 

@@ -50,5 +50,5 @@ def commands(scratch):
         heading(title)
         small, large = (dict(list_for(input, scratch)) for input in inputs)
         for name in small:
-            once(Job(small[name]))
-            print(f"  {name:24} {once(Job(small[name]))} {once(Job(large[name]))}", flush=True)
+            *_, first, second = (once(Job(sized[name])) for sized in (small, large) * 2)
+            print(f"  {name:24} {first} {second}", flush=True)

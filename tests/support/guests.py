@@ -31,7 +31,7 @@ def _boot(image, files):
     return text
 
 
-def libbpf_verdicts(objects, kernel, *, custom_btfs=(None,), keep_btf=True):
+def libbpf_verdicts(objects, kernel, *, custom_btfs=(None,), keep_btf=True, whole=True):
     """Return, for each custom BTF, verdicts by object and program. "" stands for the whole object.
 
     The guest has the modules that our own would have.
@@ -49,7 +49,7 @@ def libbpf_verdicts(objects, kernel, *, custom_btfs=(None,), keep_btf=True):
             job.append(f"custom\t/{variant}.btf")
         for number, obj in enumerate(objects):
             contents[f"{number}.o"] = bytes(obj.data)
-            for name in ["", *(program.name for program in obj.programs)]:
+            for name in [""] * whole + [program.name for program in obj.programs]:
                 job.append(f"load\t/{number}.o\t{name}")
                 asked.append((variant, obj.label, name))
     contents["job"] = "".join(f"{line}\n" for line in job).encode()
