@@ -4,6 +4,8 @@ import struct
 from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
+from elftools.elf.enums import ENUM_SH_TYPE_BASE
+
 # ELFFile would import all of DWARF, which takes longer than resolving a small object.
 from elftools.elf.structs import ELFStructs
 
@@ -19,6 +21,7 @@ STT_NOTYPE, STT_OBJECT, STT_FUNC = range(3)
 STV_INTERNAL, STV_HIDDEN = 1, 2
 _SHF_EXECINSTR = 4
 _SHN_XINDEX = 0xFFFF
+_SECTION_TYPES = {number: name for name, number in ENUM_SH_TYPE_BASE.items()}
 
 
 class Section(NamedTuple):
@@ -107,31 +110,22 @@ class Elf:
             return []
         if not self.has_section_table:
             raise damaged(self.label, "ELF file", f"section headers of {size} bytes")
-        parse = self._structs.Elf_Shdr.parse
+        # A kernel's modules have 60,000 of these, too many to parse one by one.
+        header = struct.Struct(
+            self._prefix + ("IIQ8xQQII16x" if self.bits == 64 else "III4xIIII8x")
+        )
         # Numbers too large for the file header are kept in the first section header.
-        first = parse(self._slice(table, size))
-        count = self._header["e_shnum"] or first["sh_size"]
-        names_at = self._header["e_shstrndx"]
+        *_, long_count, long_names_at, _ = header.unpack(self._slice(table, size))
+        count, names_at = self._header["e_shnum"] or long_count, self._header["e_shstrndx"]
         if names_at == _SHN_XINDEX:
-            names_at = first["sh_link"]
+            names_at = long_names_at
         if not names_at < count <= limits.SECTIONS:
             raise damaged(self.label, "ELF file", f"{count} sections, names in number {names_at}")
-        raw = self._slice(table, count * size)
-        headers = [parse(raw[at : at + size]) for at in range(0, len(raw), size)]
-        strings = self._slice(headers[names_at]["sh_offset"], headers[names_at]["sh_size"])
-        names = self._names(strings, [header["sh_name"] for header in headers])
+        rows = list(header.iter_unpack(self._slice(table, count * size)))
+        names = self._names(self._slice(*rows[names_at][3:5]), [row[0] for row in rows])
         return [
-            Section(
-                number,
-                names[number],
-                header["sh_type"],
-                header["sh_flags"],
-                header["sh_offset"],
-                header["sh_size"],
-                header["sh_link"],
-                header["sh_info"],
-            )
-            for number, header in enumerate(headers)
+            Section(number, names[number], _SECTION_TYPES.get(row[1], row[1]), *row[2:])
+            for number, row in enumerate(rows)
         ]
 
     @cached_property

@@ -90,6 +90,8 @@ def check(_scratch):
         "large agent on 1": Job([CORERELOC, "check", agent, "--btf", package]),
         "large agent on 100": Job([CORERELOC, "matrix", agent, "--kernels", *kernels]),
     }
+    first = Job([CORERELOC, "check", *tools, "--btf", package], empty_cache)
+    side_by_side({"libbpf-tools on a package not yet indexed": first}, rounds=1)
     took = side_by_side(jobs, rounds=1)
     further = (took["large agent on 100"] - took["large agent on 1"]) / 99
     print(f"  large agent, each further kernel: {further:.2f} s")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from corereloc.kernel.cache import Entry
 ModuleFiles = Callable[[], Iterator[tuple[str, Callable[[], Buffer]]]]
 
 _FILE_NAME = re.compile(r"\.ko(\.debug)?(\.(xz|gz|zst))?$")
+_MOST_AHEAD = 8
 
 
 def is_module_file(path: str) -> bool:
@@ -33,6 +35,19 @@ def _plain(data: Buffer, label: str) -> Buffer:
     from corereloc.kernel import compression
 
     return compression.unpack(data, label)
+
+
+def _unpacked_ahead(read_files: ModuleFiles) -> Iterator[tuple[str, Buffer]]:
+    """Decompress modules on other threads while their package is decompressed on this one."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    waiting: deque[tuple[str, Future[Buffer]]] = deque()
+    with ThreadPoolExecutor(2) as pool:
+        for path, read in read_files():
+            waiting.append((path, pool.submit(_plain, read(), path)))
+            if len(waiting) > _MOST_AHEAD:
+                yield waiting[0][0], waiting.popleft()[1].result()
+        yield from ((path, unpacked.result()) for path, unpacked in waiting)
 
 
 class Modules:
@@ -71,9 +86,9 @@ class Modules:
     def _contents(self) -> dict[str, tuple[bytes, list[str]]]:
         def read_all() -> dict[str, tuple[bytes, list[str]]]:
             contents: dict[str, tuple[bytes, list[str]]] = {}
-            for path, read in self._read_files():
+            for path, data in _unpacked_ahead(self._read_files):
                 if module_name(path) not in contents:
-                    contents[module_name(path)] = self._split_btf(_plain(read(), path), path)
+                    contents[module_name(path)] = self._split_btf(data, path)
             return contents
 
         return self._cache.remember_value("modules", read_all)
