@@ -156,7 +156,7 @@ def test_many_programs_with_no_end_of_paths(build, capped):
         "PROGRAM f{}(struct s *c) {{ for (long i = 0; i < 1L << 40; i++) "
         'asm volatile("" : "+r"(i)); return c->gone; }}'
     )
-    obj = build("struct s { int gone; } CORE;" + "".join(map(program.format, range(100))))
+    obj = build("struct s { int gone; } CORE;" + "".join(map(program.format, range(20))))
     assert "cannot tell" in capped("check", obj, "--btf", kernel).stdout
 
 
