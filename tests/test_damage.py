@@ -154,9 +154,9 @@ def test_many_programs_with_no_end_of_paths(build, capped):
     kernel = build("struct s { int a; } v; PROGRAM f(void *c) { return 0; }")
     program = (
         "PROGRAM f{}(struct s *c) {{ for (long i = 0; i < 1L << 40; i++) "
-        'asm volatile("" : "+r"(i)); return c->gone; }}'
+        'asm volatile(".rept 50\\nr9 = 1\\n.endr" : "+r"(i) :: "r9"); return c->gone; }}'
     )
-    obj = build("struct s { int gone; } CORE;" + "".join(map(program.format, range(20))))
+    obj = build("struct s { int gone; } CORE;" + "".join(map(program.format, range(100))))
     assert "cannot tell" in capped("check", obj, "--btf", kernel).stdout
 
 
