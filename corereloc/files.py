@@ -75,11 +75,12 @@ def write_shared(path: str, data: bytes, twin: str | None) -> None:
     """Write a file and its folders, as a hard link to a twin of the same content if possible."""
     with failing_as_input(path, "write"):
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        replace(path, data)
         if twin:
             with contextlib.suppress(OSError):
                 os.link(twin, f"{path}.link")
                 os.replace(f"{path}.link", path)
+                return
+        replace(path, data)
 
 
 def write(path: PathLike, *parts: bytes | memoryview) -> None:

@@ -39,7 +39,7 @@ def request_for(hook, kernel, helpers):
     )
     shared = {
         "type": abi.PROGRAM_TYPES.index(hook.program_type),
-        "attach_type": abi.ATTACH_TYPES.index(hook.attach_type) if hook.attach_type else 0,
+        "attach_type": hook.attach_number,
         "flags": hook.flags,
         "target": target.id if target else 0,
         "module": None,

@@ -17,6 +17,7 @@ def program(member):
     [
         lambda text: text,
         lambda text: text.replace(b"\n", b"\r\n"),
+        lambda text: text.replace(b"\n", b"\r"),
         lambda text: b"\xef\xbb\xbf\n" + text,
     ],
 )

@@ -17,11 +17,12 @@ from corereloc.analysis.walk.values import CURRENT_TASK
 from corereloc.analysis.walk.walks import Store, Walk, Walker
 from corereloc.btf import format as fmt
 from corereloc.kernel.features import architecture_of
+from corereloc.loader.externs import doubt
 from corereloc.loader.outcome import Findings, verdict_from
 from corereloc.loader.plan import LoadPlan, ProgramPlan, Target
 from corereloc.model.setup import Setup
-from corereloc.model.verdict import ERROR, FAILS, NOTE, WARNING, Finding, Outcome, ProgramVerdict
-from corereloc.obj.object import BpfObject
+from corereloc.model.verdict import ERROR, FAILS, NOTE, Finding, Outcome, ProgramVerdict
+from corereloc.obj.object import BpfObject, per_object
 from corereloc.obj.records import records_of
 from corereloc.relo import causes
 from corereloc.relo.findings import count_statuses, finding_for, object_findings
@@ -33,6 +34,11 @@ _MODULE_CONDITIONS = (
     "libbpf finds it only while the module is loaded, with CAP_SYS_ADMIN and no custom BTF path; "
     "otherwise an access to it is poisoned, and a test for it quietly says no"
 )
+
+
+@per_object
+def _built_for(obj: BpfObject) -> str | None:
+    return architecture_of(obj.btf)
 
 
 class Checker:
@@ -137,14 +143,11 @@ class _Check:
                 f"`{obstacle.subject}` is reached and is not in this BTF, but the BTF is minimized"
             )
             fix = "check against the kernel's full BTF, unless this file was made for this object"
-            return Finding(
-                "undecided", WARNING, message, obstacle.subject, location=obstacle.location, fix=fix
-            )
-        modules = plan.kernel.modules
+            return doubt(obstacle.subject, message, fix)._replace(location=obstacle.location)
         if (
             causes.NO_SUCH_TYPE in obstacle.message
             and plan.features.is_whole
-            and not (modules and modules.with_btf)
+            and not plan.kernel.has_module_btf
         ):
             note = (
                 "no module BTF came with this kernel; if a loaded module has the type, add --module"
@@ -155,7 +158,7 @@ class _Check:
     def _foreign_registers(self, program: ProgramPlan, walk: Walk) -> Finding | None:
         """The object's registers are another architecture's, and this program reads them."""
         plan, kind = self._plan, program.hook.program_type if program.hook else ""
-        ours, theirs = architecture_of(plan.obj.btf), plan.features.architecture
+        ours, theirs = _built_for(plan.obj), plan.features.architecture
         if not (ours and theirs) or ours == theirs:
             return None
         seen = walk.seen

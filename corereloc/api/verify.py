@@ -19,6 +19,7 @@ from corereloc.model import verdict
 from corereloc.model.setup import Setup
 from corereloc.model.verdict import Column, Outcome, Report
 from corereloc.obj.object import BpfObject
+from corereloc.relo.resolver import Resolver
 
 
 def verify(
@@ -37,8 +38,9 @@ def verify(
     setup, opened = setup or Setup(), open_objects(objects)
     if vm is not None:
         kernel = open_kernel(vm)
+        resolver = Resolver(kernel)
         for obj in opened:
-            Target(kernel).resolver.require_byte_order(obj)
+            resolver.require_byte_order(obj)
         results = in_guests(
             opened, [kernel], setup, 1, whole_log=whole_log, test_run=test_run, timeout=timeout
         )

@@ -143,6 +143,10 @@ def _loading_options(parser: Parser) -> None:
     _report_options(parser)
 
 
+def _objects_argument(parser: Parser) -> None:
+    _file(parser, "objects", metavar="OBJ", nargs="+", help=_OBJECT_HELP)
+
+
 def _timeout_option(parser: Parser) -> None:
     text = "give up on a guest that is silent for this long (default: 120)"
     parser.add_argument("--timeout", metavar="SECONDS", type=_positive, help=text)
@@ -170,7 +174,7 @@ def _add_matrix(commands: Any) -> None:
         "prog.o --kernels /boot btfhub-archive/ubuntu",
         "./agent --kernels debian --vm",
     )
-    _file(parser, "objects", metavar="OBJ", nargs="+", help=_OBJECT_HELP)
+    _objects_argument(parser)
     text = "kernels in any form, folders to search, or names from the catalogue"
     _file(parser, "--kernels", metavar="KERNEL", nargs="+", action="extend", help=text)
     mode = parser.add_mutually_exclusive_group()
@@ -192,7 +196,7 @@ def _add_check(commands: Any) -> None:
         "prog.o",
         "prog.o --btf debian-5.10 --set verbose=1 --format sarif=report.sarif",
     )
-    _file(parser, "objects", metavar="OBJ", nargs="+", help=_OBJECT_HELP)
+    _objects_argument(parser)
     _loading_options(parser)
     _kernel_options(parser)
 
@@ -200,7 +204,7 @@ def _add_check(commands: Any) -> None:
 def _add_verify(commands: Any) -> None:
     summary = "ask a real verifier, on this machine or in a guest"
     parser = _command(commands, "verify", summary, "prog.o", "prog.o --vm debian-5.10 --log")
-    _file(parser, "objects", metavar="OBJ", nargs="+", help=_OBJECT_HELP)
+    _objects_argument(parser)
     _file(parser, "--vm", metavar="KERNEL", help="boot this kernel in QEMU; needs no privileges")
     parser.add_argument("--log", action="store_true", help="show the verifier's whole log")
     _timeout_option(parser)
@@ -223,7 +227,7 @@ def _add_minimize(commands: Any) -> None:
         "prog.o --btf 5.4.0-91-generic.btf.tar.xz -o min.btf",
         "*.o --btf btfhub-archive -o minimized",
     )
-    _file(parser, "objects", metavar="OBJ", nargs="+", help=_OBJECT_HELP)
+    _objects_argument(parser)
     text = "a kernel, or a folder or set of them (default: the running kernel)"
     _file(parser, "--btf", metavar="KERNEL", action="append", default=[], help=text)
     text = "a file for one kernel, or a folder for several"

@@ -125,11 +125,10 @@ class Handoff:
             for word in (linked.start_of[f], id)
         ]
         target = program.member.parent if program.member else program.target
-        attach_type = abi.ATTACH_TYPES.index(hook.attach_type) if hook.attach_type else 0
         return {
             "name": program.name,
             "type": abi.PROGRAM_TYPES.index(hook.program_type),
-            "attach_type": program.member.position if program.member else attach_type,
+            "attach_type": program.member.position if program.member else hook.attach_number,
             "flags": hook.flags,
             "target": target.id if target else 0,
             "module": target.btf.module if target else None,

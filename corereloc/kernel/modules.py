@@ -29,22 +29,19 @@ def module_name(path: str) -> str:
     return _FILE_NAME.sub("", os.path.basename(path)).removesuffix(".btf").replace("-", "_")
 
 
-def _plain(data: Buffer, label: str) -> Buffer:
-    if forms.form_of(data) != forms.COMPRESSED:
-        return data
-    from corereloc.kernel import compression
-
-    return compression.unpack(data, label)
-
-
 def _unpacked_ahead(read_files: ModuleFiles) -> Iterator[tuple[str, Buffer]]:
-    """Decompress modules on other threads while their package is decompressed on this one."""
+    """Yield the first file of each module, decompressed on other threads than its package is."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
+    from corereloc.kernel.compression import plain
+
+    seen: set[str] = set()
     waiting: deque[tuple[str, Future[Buffer]]] = deque()
     with ThreadPoolExecutor(2) as pool:
         for path, read in read_files():
-            waiting.append((path, pool.submit(_plain, read(), path)))
+            if (name := module_name(path)) not in seen:
+                seen.add(name)
+                waiting.append((path, pool.submit(plain, read(), path)))
             if len(waiting) > _MOST_AHEAD:
                 yield waiting[0][0], waiting.popleft()[1].result()
         yield from ((path, unpacked.result()) for path, unpacked in waiting)
@@ -85,11 +82,8 @@ class Modules:
     @cached_property
     def _contents(self) -> dict[str, tuple[bytes, list[str]]]:
         def read_all() -> dict[str, tuple[bytes, list[str]]]:
-            contents: dict[str, tuple[bytes, list[str]]] = {}
-            for path, data in _unpacked_ahead(self._read_files):
-                if module_name(path) not in contents:
-                    contents[module_name(path)] = self._split_btf(data, path)
-            return contents
+            unpacked = _unpacked_ahead(self._read_files)
+            return {module_name(path): self._split_btf(data, path) for path, data in unpacked}
 
         return self._cache.remember_value("modules", read_all)
 
@@ -145,8 +139,10 @@ class Modules:
         parts = {name: f"ko-{list(self._contents).index(name)}" for name in names}
         found = {name: data for name in names if (data := self._cache.get(parts[name]))}
         if len(found) < len(parts):
+            from corereloc.kernel.compression import plain
+
             for path, read in self._read_files():
                 if (name := module_name(path)) in parts and name not in found:
-                    found[name] = _plain(read(), path)[:]
+                    found[name] = plain(read(), path)[:]
                     self._cache.put(parts[name], found[name])
         return {name: found[name] for name in names if name in found}

@@ -160,6 +160,10 @@ class Kernel:
             return None
         return Modules(self.btf, partial(origin.module_files, paths), self._cache.extended(paths))
 
+    @property
+    def has_module_btf(self) -> bool:
+        return bool(self.modules and self.modules.with_btf)
+
     def candidates(self, kind: int, name: str) -> tuple[Type, ...]:
         """Return the CO-RE candidates for a name. Modules count only if vmlinux has none."""
         found = self.btf.flavors(kind, name)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from corereloc.loader import abi
 
+_HEED_ATTACH_TYPE = ("tracing", "lsm", "cgroup_sock", "cgroup_sock_addr", "cgroup_sockopt")
+
 
 class Hook(NamedTuple):
     # The section's first part, such as `kprobe` or `fentry.s`.
@@ -18,16 +20,18 @@ class Hook(NamedTuple):
         return self.family.endswith(".s") or self.family == "syscall"
 
     @property
+    def attach_number(self) -> int:
+        return abi.ATTACH_TYPES.index(self.attach_type) if self.attach_type else 0
+
+    @property
+    def is_checked_at_load(self) -> bool:
+        """Whether the kernel heeds the attach type as it loads, and not only on attaching."""
+        return self.program_type in _HEED_ATTACH_TYPE
+
+    @property
     def kind(self) -> str:
         """All that the helpers on offer depend on. IPv4 and IPv6 hooks are alike in that."""
-        varies = self.program_type in (
-            "tracing",
-            "lsm",
-            "cgroup_sock",
-            "cgroup_sock_addr",
-            "cgroup_sockopt",
-        )
-        attach_type = (self.attach_type or "").replace("6", "4") if varies else ""
+        attach_type = (self.attach_type or "").replace("6", "4") if self.is_checked_at_load else ""
         return " ".join(
             filter(None, (self.program_type, attach_type, "sleepable" * self.is_sleepable))
         )

@@ -136,9 +136,7 @@ def attach_findings(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]:
         None,
         program.target is not None and hook.attach_type in _TRAMPOLINES,
     )
-    if hook.program_type not in support.CHECKS_ATTACH_TYPE and support.lacks_attach_type(
-        plan, hook
-    ):
+    if not hook.is_checked_at_load and support.lacks_attach_type(plan, hook):
         # libbpf's oldest way to attach these never needed an attach type.
         cause = (
             None if hook.family == "xdp" else f"the kernel cannot attach `{hook.family}` programs"
@@ -188,7 +186,7 @@ def _missing_function(plan: LoadPlan, name: str) -> str | None:
         return _unprobeable(plan, name)
     if kernel.modules and kernel.modules.flavors(fmt.FUNC, name):
         return None
-    is_blind = fate == "does not exist" and not (kernel.modules and kernel.modules.with_btf)
+    is_blind = fate == "does not exist" and not kernel.has_module_btf
     return f"`{name}` {fate}{', unless in a module' * is_blind}"
 
 
@@ -207,5 +205,5 @@ def _missing_tracepoint(plan: LoadPlan, hook: Hook) -> str | None:
         fmt.TYPEDEF, "btf_trace_sched_switch"
     ):
         return None
-    is_blind = not (kernel.modules and kernel.modules.with_btf)
+    is_blind = not kernel.has_module_btf
     return f"the kernel has no tracepoint `{event}`{', unless in a module' * is_blind}"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from corereloc.analysis.rules.types import pointee_of
 from corereloc.analysis.walk.flow import LONG_JUMP, flows_of, opcodes_of
 from corereloc.btf import format as fmt
 from corereloc.btf import render
@@ -18,8 +19,6 @@ from corereloc.model.verdict import ERROR, Finding
 from corereloc.obj import insn
 from corereloc.obj.object import BpfObject, Function, per_object
 
-# The kernel checks these types' attach type at load. Others' it checks only on attaching.
-CHECKS_ATTACH_TYPE = ("tracing", "lsm", "cgroup_sock", "cgroup_sock_addr", "cgroup_sockopt")
 _GPL_LICENSES = (
     b"GPL",
     b"GPL v2",
@@ -126,8 +125,7 @@ def lacks_enumerator(plan: LoadPlan, enum: str, number: int) -> bool:
 
 
 def lacks_attach_type(plan: LoadPlan, hook: Hook) -> bool:
-    number = abi.ATTACH_TYPES.index(hook.attach_type) if hook.attach_type else 0
-    return lacks_enumerator(plan, "bpf_attach_type", number)
+    return lacks_enumerator(plan, "bpf_attach_type", hook.attach_number)
 
 
 def program_obstacles(plan: LoadPlan, program: ProgramPlan) -> Iterator[Finding]:
@@ -169,7 +167,7 @@ def _lacking_type(plan: LoadPlan, hook: Hook) -> str | None:
         return f"programs of type `{kind}`"
     if plan.features.lacks_program_type(kind):
         return f"programs of type `{kind}` in its build"
-    if kind in CHECKS_ATTACH_TYPE and lacks_attach_type(plan, hook):
+    if hook.is_checked_at_load and lacks_attach_type(plan, hook):
         return f"`{hook.family}` hook"
     if (
         hook.is_sleepable
@@ -220,7 +218,7 @@ def _global_prototype(plan: LoadPlan, function: Function) -> Iterator[Finding]:
         return
     tagged = {at for at, text in plan.blueprint.tags.get(declared, ()) if text == "arg:ctx"}
     for at, (name, type) in enumerate(declared.referent.parameters):
-        pointee = type.bare.referent.bare if type.bare.kind == fmt.PTR else None
+        pointee = pointee_of(type)
         if pointee and at not in tagged and pointee.name not in abi.CONTEXT_NAMES:
             message = (
                 f"global `{function.name}` takes "

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from corereloc.analysis.walk import scalars
+from corereloc.analysis.walk.facts import POISON, Hazard
 from corereloc.analysis.walk.flow import flows_of
 from corereloc.analysis.walk.values import Address, Data, Value, Variable, known
 from corereloc.kernel import features
@@ -73,14 +74,21 @@ class Oracle:
         return groups
 
     @cached_property
-    def poison(self) -> dict[int, list[tuple[Question, int]]]:
-        """The poisoned sites of each block. Kernels that share a walk may differ in these."""
+    def _poison(self) -> dict[int, list[tuple[Question, int]]]:
         obj, found = self.plan.obj, defaultdict(list)
         flows = flows_of(obj)
         for group in self._resolution.with_status(POISONED):
             for site in group.sites:
                 found[flows[obj.function_of(site)].block_of(site)].append((group.question, site))
         return found
+
+    def poison_in(self, blocks: set[int]) -> dict[Hazard, set[int]]:
+        """Kernels that share a walk may differ in this, so it is no question of the walk's."""
+        hazards: dict[Hazard, set[int]] = {}
+        for block in sorted(self._poison.keys() & blocks):
+            for question, site in self._poison[block]:
+                hazards.setdefault(Hazard(POISON, question), set()).add(site)
+        return hazards
 
     def _answer(self, query: object) -> object:
         if isinstance(query, Question):

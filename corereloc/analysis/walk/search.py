@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from corereloc.analysis.walk import calls
 from corereloc.analysis.walk.branches import ways_from
-from corereloc.analysis.walk.facts import POISON, Hazard
+from corereloc.analysis.walk.facts import Hazard
 from corereloc.analysis.walk.flow import flows_of
 from corereloc.analysis.walk.machine import Machine
 from corereloc.analysis.walk.oracle import Oracle
@@ -74,7 +74,7 @@ class Search:
         self._obj = oracle.plan.obj
         self._flows = flows_of(self._obj)
         self._program = program
-        self._poison = oracle.poison
+        self._oracle = oracle
         self._goals = dict(goals)
         self._arrivals: dict[Hazard, Arrival] = {}
         self._aim()
@@ -155,8 +155,7 @@ class Search:
 
     def _collect(self, path: _Path) -> bool:
         hazards, self._probe.seen.hazards = self._probe.seen.hazards, {}
-        for question, site in self._poison.get(path.block, ()):
-            hazards.setdefault(Hazard(POISON, question), set()).add(site)
+        hazards |= self._oracle.poison_in({path.block})
         met = [hazard for hazard in hazards if hazard in self._goals]
         decisions, last = [], path.last if met else None
         while last:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from corereloc import limits
-from corereloc.analysis.walk.facts import POISON, Hazard, Observations
+from corereloc.analysis.walk.facts import Hazard, Observations
 from corereloc.analysis.walk.oracle import Oracle
 from corereloc.analysis.walk.search import Result, Search
 from corereloc.analysis.walk.survey import Surveyor, TooComplexError
@@ -63,11 +63,7 @@ class Walker:
                 return Walk(Observations(), {}, {}, str(error))
             found = Walk(seen, seen.hazards, {})
         kept[:] = [found, *(walk for walk in kept if walk is not found)][:_MOST_KEPT]
-        hazards: dict[Hazard, set[int]] = {}
-        for block in sorted(oracle.poison.keys() & found.seen.blocks):
-            for question, site in oracle.poison[block]:
-                hazards.setdefault(Hazard(POISON, question), set()).add(site)
-        return found._replace(hazards=hazards | found.hazards)
+        return found._replace(hazards=oracle.poison_in(found.seen.blocks) | found.seen.hazards)
 
     def search(
         self,
