@@ -20,6 +20,7 @@ IMM_BITS = U32 << 32
 
 CLASS_MASK, SIZE_MASK, MODE_MASK, OP_MASK = 0x07, 0x18, 0xE0, 0xF0
 LD, LDX, ST, STX, ALU, JMP, JMP32, ALU64 = range(8)
+ARITHMETIC = ALU, ALU64
 FROM_REGISTER = 0x08
 MODE_MEMSX, MODE_ATOMIC = 0x80, 0xC0
 ADD, SUB, MUL, DIV, OR, AND, LSH, RSH, NEG, MOD, XOR, MOV, ARSH, END = range(0, 0xE0, 0x10)
@@ -62,11 +63,11 @@ def src(word: int) -> int:
 
 
 def offset(word: int) -> int:
-    return signed(word >> 16, 16)
+    return (word >> 16 & 0x7FFF) - (word >> 16 & 0x8000)
 
 
 def imm(word: int) -> int:
-    return signed(word >> 32, 32)
+    return (word >> 32 & 0x7FFFFFFF) - (word >> 32 & 0x80000000)
 
 
 def access_bytes(word: int) -> int:

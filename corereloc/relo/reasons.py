@@ -128,7 +128,7 @@ def _offset(bits: int) -> str:
 def successors(group: Group) -> list[str]:
     """Guess what took the place of a missing member or enumerator."""
     cause = group.answer.cause
-    if not isinstance(cause, causes.MissingMember | causes.MissingEnumerator):
+    if not isinstance(cause, (causes.MissingMember, causes.MissingEnumerator)):
         return []
     from corereloc.relo import successor
 

@@ -258,7 +258,7 @@ class Resolver:
             return Answer(ERROR, None, None, local, None, trail)
         word = relocation.use.word
         agreed = _agree(trail, relocation.kind, self._measure)
-        if isinstance(agreed, causes.Invalid | causes.Ambiguous):
+        if isinstance(agreed, (causes.Invalid, causes.Ambiguous)):
             return Answer(ERROR, None, None, agreed, None, trail)
         cause: causes.Cause | None = None
         if agreed:

@@ -1,5 +1,7 @@
 """Demands on what a helper, a kfunc or a global function is given."""
 
+from collections.abc import Container
+
 from corereloc.capabilities.rows import pointers as rows
 from corereloc.verifier import demands, regions, values
 from corereloc.verifier.arithmetic import Arithmetic
@@ -10,7 +12,6 @@ from corereloc.verifier.stack import forget_everything
 from corereloc.verifier.state import State
 from corereloc.verifier.values import (
     NULLABLE,
-    NUMBERS,
     Offset,
     Pointer,
     Scalar,
@@ -24,6 +25,7 @@ from corereloc.verifier.values import (
 READS, WRITES, FILLS = "reads", "writes", "fills"
 # Older verifiers take a call to fill memory if the size is constant, and else only to read it.
 FILLS_OR_READS = "fills or reads"
+_MEMORY = {values.STACK, *regions.SIZED}
 
 
 class Arguments:
@@ -68,7 +70,9 @@ class Arguments:
 
     def number(self, register: int) -> int | Scalar | None:
         value = self[register]
-        if isinstance(value, NUMBERS):
+        if isinstance(value, values.PLAIN_NUMBERS):
+            return value
+        if isinstance(value, Offset):
             return self._arithmetic.as_number(value, self.site)
         values.take_apart(value)
         if not isinstance(value, Untracked):
@@ -87,12 +91,14 @@ class Arguments:
             return None
         return number
 
-    def pointer(self, register: int, *kinds: str, may_be_null: bool = False) -> Pointer | None:
+    def pointer(
+        self, register: int, kinds: Container[str], may_be_null: bool = False
+    ) -> Pointer | None:
         """Return the argument, if it is a pointer of one of these kinds."""
         value = self[register]
-        if isinstance(value, Untracked) or (may_be_null and self.is_null(register)):
-            return None
-        if not isinstance(value, Pointer) or value.kind not in kinds:
+        if type(value) is not Pointer or value.kind not in kinds:
+            if type(value) is Untracked or (may_be_null and self.is_null(register)):
+                return None
             values.take_apart(value)
             self.refuse(
                 demands.NOT_NULL_ARGUMENT if value == 0 else demands.ARGUMENT_TYPE, register
@@ -108,7 +114,7 @@ class Arguments:
         return value
 
     def context(self, register: int, *, may_be_null: bool = False) -> None:
-        if found := self.pointer(register, values.CONTEXT, may_be_null=may_be_null):
+        if found := self.pointer(register, (values.CONTEXT,), may_be_null):
             self._memory.demand_unmoved(found, self.site)
 
     def memory(
@@ -121,14 +127,14 @@ class Arguments:
         is_size_vague: bool = False,
     ) -> None:
         observer, value = self._observer, self[register]
-        if isinstance(value, Pointer) and value.kind not in (values.STACK, *regions.SIZED):
+        if type(value) is Pointer and value.kind not in _MEMORY:
             if value.kind == values.OBJECT and self._is_readable(value, use):
                 self._memory.in_object(self.state, self.site, value, 0, size, is_write=False)
                 return
             hook = observer.program.hook
             if value.kind == values.CONTEXT and hook and hook.program_type == "syscall":
                 return
-        pointer = self.pointer(register, values.STACK, *regions.SIZED, may_be_null=may_be_null)
+        pointer = self.pointer(register, _MEMORY, may_be_null)
         if pointer is None:
             return
         if pointer.kind == values.STACK:
@@ -159,7 +165,7 @@ class Arguments:
         return is_trusted and use == READS and self._observer.has(rows.OBJECTS_AS_MEMORY)
 
     def sized_memory(
-        self, register: int, use: str, *, may_be_empty: bool, may_be_null: bool = False
+        self, register: int, use: str, may_be_empty: bool, may_be_null: bool = False
     ) -> int | None:
         """The size is the next argument. Return the most that it can be."""
         number = self.number(register + 1)
@@ -169,7 +175,7 @@ class Arguments:
             return None
         self._observer.relies_on(self.state, register + 1)
         low, high, least, most, _ = bounds_of(number).wide
-        is_vague = getattr(number, "is_vague", False)
+        is_vague = type(number) is Scalar and number.is_vague
         if least < 0 or high >= MOST_OFFSET:
             self.refuse(
                 demands.BOUNDED_SIZE,
@@ -193,7 +199,7 @@ class Arguments:
             if high:
                 self.refuse(demands.NOT_NULL_ARGUMENT, register)
             return high
-        if isinstance(number, Scalar) and not is_vague:
+        if type(number) is Scalar and not is_vague:
             use = {FILLS: WRITES, FILLS_OR_READS: READS}.get(use, use)
         self.memory(register, high, use, may_be_null=may_be_null, is_size_vague=is_vague)
         return high

@@ -12,6 +12,7 @@ from corereloc.verifier.provenance import Provenance
 from corereloc.verifier.state import FRAME_POINTER, State
 from corereloc.verifier.values import (
     OF_BYTES,
+    PLAIN_NUMBERS,
     UNKNOWN,
     Delta,
     Mixed,
@@ -36,14 +37,15 @@ _ADDRESSES_FROM = 1 << 48
 
 def derived(limits: Bounds, a: int | Scalar, b: Value = None) -> int | Scalar:
     """Return a result that remembers where its operands came from."""
-    is_vague, variants = False, 1
-    for operand in (a, b):
-        if type(operand) is Scalar:
-            is_vague, variants = is_vague or operand.is_vague, variants * operand.variants
+    is_vague, variants = (a.is_vague, a.variants) if type(a) is Scalar else (False, 1)
+    if type(b) is Scalar:
+        is_vague, variants = is_vague or b.is_vague, variants * b.variants
+    source = why(a, b)
     if limits.bits.unknown or is_vague or limits.is_contradictory:
-        variants = min(variants, limits.wide.high - limits.wide.low + 1)
-        return Scalar(limits, 0, None, why(a) or why(b), None, is_vague, variants)
-    return known(limits.bits.ones, why(a) or why(b))
+        if variants > 1:
+            variants = min(variants, limits.wide.high - limits.wide.low + 1)
+        return Scalar(limits, 0, None, source, None, is_vague, variants)
+    return known(limits.bits.ones, source)
 
 
 class Arithmetic:
@@ -60,24 +62,24 @@ class Arithmetic:
         elif op == insn.NEG or op >= insn.END:
             state.registers[target] = self._unary(state.registers[target], site, word)
         elif not word & insn.FROM_REGISTER:
-            self.apply(state, site, word, signed(word >> 32, 32) & U64)
+            self.apply(state, site, word, insn.imm(word) & U64)
         elif op == insn.MOV:
             state.registers[target] = self._moved(state, site, word)
-        elif word & 0xFFFF == _ADD_REGISTER | target << 8 | target << 12 and self._may_mislink(
-            state, target
-        ):
+        elif (source := word >> 12 & 15) == target and self._may_mislink(state, word):
             state.registers[target] = UNKNOWN._replace(is_vague=True)
         else:
-            self.apply(state, site, word, state.registers[word >> 12 & 15])
+            self.apply(state, site, word, state.registers[source])
 
-    def _may_mislink(self, state: State, register: int) -> bool:
+    def _may_mislink(self, state: State, word: int) -> bool:
         """We do not follow the links of constants, by which some verifiers go wrong here."""
-        has, is_constant = self._observer.has, isinstance(state.registers[register], int)
+        has, is_constant = self._observer.has, isinstance(state.registers[insn.dst(word)], int)
+        if word & insn.OPCODE_BITS != _ADD_REGISTER:
+            return False
         return is_constant and has(rows.LINKS_WITH_OFFSETS) and not has(rows.DOUBLING_ENDS_LINK)
 
     def as_number(self, value: Value, site: int) -> int | Scalar:
         """The verifier takes the bits of a pointer as a number of which it knows nothing."""
-        if isinstance(value, int | Scalar):
+        if isinstance(value, PLAIN_NUMBERS):
             return value
         if isinstance(value, Offset):
             return self._observer.exact(value)
@@ -100,7 +102,7 @@ class Arithmetic:
         return derived(observer.calculate(operations.byte_ordered, bounds_of(a), size, is_swap), a)
 
     def _moved(self, state: State, site: int, word: int) -> Value:
-        observer, source = self._observer, insn.src(word)
+        observer, source = self._observer, word >> 12 & 15
         value, is_wide = state.registers[source], word & insn.CLASS_MASK == insn.ALU64
         if word & insn.OFFSET_BITS:
             return self._extended(state, site, word)
@@ -169,27 +171,27 @@ class Arithmetic:
             result: Value = UNKNOWN
         elif op == insn.MOV:
             result = known(b & U32, why(b)) if width == 32 and isinstance(b, int) else b
-        elif isinstance(a, int | Scalar) and isinstance(b, int | Scalar):
-            result = self._on_numbers(op, a, b, width, site, word)
-        elif isinstance(a, Pointer) or isinstance(b, Pointer):
+        elif type(a) is Pointer or type(b) is Pointer:
             result = self._pointers.apply(state, site, word, a, b)
+        elif isinstance(a, PLAIN_NUMBERS) and isinstance(b, PLAIN_NUMBERS):
+            result = self._on_numbers(op, a, b, width, site, word)
         else:
             result = self._on_others(op, a, b, width, site, word)
         state.registers[target] = result
 
     def _on_others(self, op: int, a: Value, b: Value, width: int, site: int, word: int) -> Value:
         is_step = op in (insn.ADD, insn.SUB) and width == 64
-        if isinstance(a, Mixed) or isinstance(b, Mixed):
+        if type(a) is Mixed or type(b) is Mixed:
             values.take_apart(a, b)
             # On some path it may be a pointer, and one of a kind that allows no arithmetic.
             self._observer.reject(demands.PLAIN_ARITHMETIC, site)
             return Mixed(values.may_be_stack(a) or values.may_be_stack(b)) if is_step else UNKNOWN
-        if op == insn.ADD and width == 64 and isinstance(a, Offset) != isinstance(b, Offset):
-            base, offset = (b, a) if isinstance(a, Offset) else (a, b)
-            assert isinstance(offset, Offset)
-            if base == 0 and base is b:
+        if op == insn.ADD and width == 64 and (type(a) is Offset) != (type(b) is Offset):
+            base, offset = (b, a) if type(a) is Offset else (a, b)
+            assert type(offset) is Offset
+            if base is b and base == 0:
                 return offset
-            if isinstance(base, Untracked):
+            if type(base) is Untracked:
                 return base._replace(address=self._provenance.at_field(base, offset, site))
             if self._is_address(base, is_first=base is a):
                 address = self._provenance.at_field(base, offset, site)
@@ -232,7 +234,7 @@ class Arithmetic:
             op = operations.SIGNED_DIV if op == insn.DIV else operations.SIGNED_MOD
         if isinstance(a, int) and isinstance(b, int) and _is_always_exact(op, b, width):
             number = operations.compute(op, a, b, width)
-            return number if type(a) is int and type(b) is int else known(number, why(a) or why(b))
+            return number if type(a) is int and type(b) is int else known(number, why(a, b))
         if not word & insn.FROM_REGISTER and op in operations.DIVISIONS and b == 0:
             observer.reject(demands.VALID_INSTRUCTION, site, "a division by zero")
         limits = observer.calculate(operations.operate, op, bounds_of(a), bounds_of(b), width)
@@ -245,7 +247,7 @@ class Arithmetic:
             return result
         if width == 64 and (address_of(a) or (op == insn.ADD and address_of(b))):
             base, by = (a, b) if address_of(a) else (b, a)
-            result = result._replace(address=self._stepped(op, base, by, site))
+            result = result.with_address(self._stepped(op, base, by, site))
         if (
             isinstance(a, Scalar)
             and a.link

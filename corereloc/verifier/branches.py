@@ -59,7 +59,7 @@ class Branches:
         is_register = word & insn.FROM_REGISTER
         right = state.registers[word >> 12 & 15] if is_register else insn.imm(word) & insn.U64
         if isinstance(left, NUMBERS) and isinstance(right, NUMBERS):
-            return self._on_numbers(state, site, word, left, right)
+            return self._on_numbers(state, site, word, left, right, target)
         values.take_apart(left, right)
         if left is None or right is None:
             self._observer.reject(demands.SET_REGISTER, site)
@@ -73,17 +73,17 @@ class Branches:
         return [Way(site + 1, state.copy(), None, is_vague), Way(target, state, None, is_vague)]
 
     def _rely_on_operands(self, state: State, word: int) -> None:
-        self._observer.relies_on(state, insn.dst(word))
+        self._observer.relies_on(state, word >> 8 & 15)
         if word & insn.FROM_REGISTER:
-            self._observer.relies_on(state, insn.src(word))
+            self._observer.relies_on(state, word >> 12 & 15)
 
     def _on_numbers(
-        self, state: State, site: int, word: int, left: Value, right: Value
+        self, state: State, site: int, word: int, left: Value, right: Value, target: int
     ) -> list[Way]:
         observer, op = self._observer, word & insn.OP_MASK
         width = 64 if word & insn.CLASS_MASK == insn.JMP else 32
         a, b = self._arithmetic.as_number(left, site), self._arithmetic.as_number(right, site)
-        blocks, source = (site + 1, jump_target(site, word)), why(a) or why(b)
+        blocks, source = (site + 1, target), why(a, b)
         is_itself = word & insn.FROM_REGISTER and insn.dst(word) == insn.src(word)
         if isinstance(a, int) and isinstance(b, int):
             verdict: bool | None = comparisons.holds(op, a, b, width)
@@ -124,7 +124,7 @@ class Branches:
         """Return the places of the copies that learn it too."""
         if not isinstance(old, Scalar):
             return []
-        state.registers[register] = _within(old, limits)
+        learnt = state.registers[register] = _within(old, limits)
         if not old.link:
             return []
         link, delta = old.link, old.delta
@@ -132,6 +132,8 @@ class Branches:
         def of_copy(copy: Scalar) -> Value:
             if copy.link != link:
                 return copy
+            if copy is old or copy is learnt:
+                return learnt
             widths = {moved.width for moved in (copy.delta, delta) if moved and moved.width}
             if copy.delta == delta or not widths:
                 return _within(copy, limits)
@@ -253,7 +255,8 @@ class Branches:
 
 def _within(old: Scalar, limits: Bounds) -> int | Scalar:
     if limits.bits.unknown or old.is_vague or limits.is_contradictory:
-        return Scalar(limits, *old[1:])
+        _, link, delta, source, address, is_vague, variants = old
+        return Scalar(limits, link, delta, source, address, is_vague, variants)
     return values.known(limits.bits.ones, old.why)
 
 

@@ -2,7 +2,6 @@
 
 from corereloc.btf import format as fmt
 from corereloc.btf.reader import Type
-from corereloc.capabilities.helper_names import NAMES
 from corereloc.capabilities.rows import functions as function_rows
 from corereloc.capabilities.rows import pointers as pointer_rows
 from corereloc.capabilities.rows import verifier as rows
@@ -16,7 +15,7 @@ from corereloc.verifier.arguments import WRITES, Arguments
 from corereloc.verifier.arithmetic import Arithmetic
 from corereloc.verifier.entries import ALONE, ANY_RESULT, STATIC, Entry
 from corereloc.verifier.flow import flows_of
-from corereloc.verifier.helpers import HelperCall, moves_the_packet
+from corereloc.verifier.helpers import Helper, moves_the_packet
 from corereloc.verifier.hooks import Results
 from corereloc.verifier.kernel_types import tags_of
 from corereloc.verifier.memory import Memory
@@ -51,6 +50,8 @@ class Calls:
         self._arithmetic = arithmetic
         self._provenance = provenance
         self._linkage = observer.program.linkage
+        # By the instruction that calls each.
+        self._helpers: dict[int, Helper] = {}
 
     def roots(self) -> list[Entry]:
         """Check what comes before any path. Older verifiers take every global function."""
@@ -79,22 +80,20 @@ class Calls:
     def call(self, state: State, site: int, word: int) -> Entry | None:
         """Do all of a call but run our own code. Only a static call is left with no result."""
         observer, callee = self._observer, self._linkage.references.get(site)
-        name = (
-            callee.name
-            if isinstance(callee, Function | Extern)
-            else f"bpf_{NAMES.get(insn.imm(word))}"
-        )
-        given = Arguments(observer, self._memory, self._arithmetic, state, site, name)
-        if isinstance(callee, Extern):
-            return kfuncs.call(observer, given, callee)
         if isinstance(callee, Function):
-            return self._call_own(given, callee)
-        if insn.src(word):
+            return self._call_own(self._arguments(state, site, callee.name), callee)
+        if isinstance(callee, Extern):
+            return kfuncs.call(observer, self._arguments(state, site, callee.name), callee)
+        if word & insn.SRC_BITS:
             state.after_call(UNTRACKED)
             return None
-        return HelperCall(
-            observer, self._provenance, self._memory.stack, given, insn.imm(word)
-        ).run()
+        if (helper := self._helpers.get(word)) is None:
+            helper = Helper(observer, self._provenance, self._memory.stack, insn.imm(word))
+            self._helpers[word] = helper
+        return helper.call(self._arguments(state, site, helper.full_name))
+
+    def _arguments(self, state: State, site: int, callee: str) -> Arguments:
+        return Arguments(self._observer, self._memory, self._arithmetic, state, site, callee)
 
     def may_go_round(self, state: State, site: int) -> bool:
         """Tell whether a call steps an iterator, or has a helper run a callback many times."""
@@ -143,7 +142,7 @@ class Calls:
             may_be_null = bool(parameter.flags & NULLABLE)
             value = given[register]
             if parameter.kind == values.OBJECT:
-                found = given.pointer(register, values.OBJECT, may_be_null=may_be_null)
+                found = given.pointer(register, (values.OBJECT,), may_be_null=may_be_null)
                 if found and found.flags & values.UNTRUSTED:
                     given.refuse(demands.TRUSTED, register)
             elif isinstance(value, Pointer) and value.kind == values.OBJECT:
@@ -207,7 +206,7 @@ class Calls:
             if frame.results and observer.has(CALLBACK_RESULTS):
                 self._demand_result(state, site, Results(*frame.results), "the callback")
             return
-        if isinstance(result, Pointer | Mixed):
+        if isinstance(result, (Pointer, Mixed)):
             observer.demand_privilege(site, "returning a pointer")
         if state.held.references:
             observer.reject(demands.RELEASED, site)

@@ -75,7 +75,7 @@ class Covering:
                 return isinstance(new, NUMBERS)
             if not isinstance(old, Scalar):
                 return old == new
-            if not isinstance(new, int | Scalar):
+            if not isinstance(new, (int, Scalar)):
                 return isinstance(new, NUMBERS) and old.bounds == bounds.UNKNOWN
             return old.bounds.covers(bounds_of(new)) and self._is_linked_alike(old, new)
         if isinstance(old, Pointer):
@@ -153,8 +153,8 @@ def differing_numbers(old: State, new: State) -> list[int]:
         if isinstance(a, Bytes) and isinstance(b, Bytes):
             a, b = a.spill, b.spill
         if (
-            isinstance(a, int | Scalar)
-            and isinstance(b, int | Scalar)
+            isinstance(a, (int, Scalar))
+            and isinstance(b, (int, Scalar))
             and bounds_of(a) != bounds_of(b)
         ):
             found.append(place)

@@ -29,8 +29,11 @@ class Hazard(NamedTuple):
     detail: object = None
 
 
-@dataclass(frozen=True, slots=True)
-class Read:
+# Facts are tuples, which are quick to make and to hash. Tuples of two classes can be equal, so no
+# two of them may have fields of the same types.
+
+
+class Read(NamedTuple):
     """A field is read, or written, at `extra` bytes from its relocated address."""
 
     field: CoreRelocation
@@ -45,16 +48,14 @@ class Read:
     is_string: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Based:
+class Based(NamedTuple):
     """A field's offset is applied to an address from `origin`."""
 
     origin: Origin
     field: CoreRelocation
 
 
-@dataclass(frozen=True, slots=True)
-class Stepped:
+class Stepped(NamedTuple):
     """Something that no relocation gave is added to a field's address, or to a pointer in one."""
 
     field: CoreRelocation
@@ -65,8 +66,7 @@ class Stepped:
     multiple: int = 1
 
 
-@dataclass(frozen=True, slots=True)
-class Unrelocated:
+class Unrelocated(NamedTuple):
     """Memory is read at a constant offset from `origin`."""
 
     origin: Origin
@@ -74,8 +74,7 @@ class Unrelocated:
     length: int
 
 
-@dataclass(frozen=True, slots=True)
-class ContextRead:
+class ContextRead(NamedTuple):
     """The context is read at a constant offset or, with a `field`, at a relocated one."""
 
     offset: int
@@ -83,8 +82,7 @@ class ContextRead:
     field: CoreRelocation | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Used:
+class Used(NamedTuple):
     """A relocation other than a field's offset is reached."""
 
     relocation: CoreRelocation

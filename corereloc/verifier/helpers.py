@@ -1,5 +1,8 @@
 """Calls to helpers: what each demands by its prototype, and what is known of its result."""
 
+from collections.abc import Callable
+from functools import partial
+
 from corereloc.capabilities import results
 from corereloc.capabilities.helper_names import NAMES
 from corereloc.capabilities.helpers import Prototype, ValueType
@@ -38,6 +41,8 @@ from corereloc.verifier.values import (
 
 _READS = {"probe_read", "probe_read_user", "probe_read_kernel", "copy_from_user"}
 _STRING_READS = {"probe_read_str", "probe_read_user_str", "probe_read_kernel_str"}
+# Nine calls in ten are to these, and they have no other effect.
+_ONLY_READ_MEMORY = _READS | _STRING_READS
 _RETURN_A_LENGTH = {
     **dict.fromkeys((*_STRING_READS, "get_stack"), rows.STRING_LENGTH_BOUNDED),
     "get_task_stack": rows.TASK_STACK_LENGTH_BOUNDED,
@@ -54,10 +59,20 @@ _MOVE_THE_PACKET = {
 }
 _SOCKET_MAPS = ("sockmap", "sockhash")
 _SOCKETS = ("ptr_to_socket", "ptr_to_sock_common", "ptr_to_tcp_sock")
+_POINTER_KINDS = {
+    **dict.fromkeys(_SOCKETS, (values.SOCKET,)),
+    **dict.fromkeys(("ptr_to_spin_lock", "ptr_to_timer", "ptr_to_const_str"), (values.MAP_VALUE,)),
+    "ptr_to_btf_id_sock_common": (values.SOCKET, values.OBJECT),
+    "ptr_to_ringbuf_mem": (values.MEMORY,),
+    "ptr_to_stack": (values.STACK,),
+}
 _DYNPTR_BYTES = 16
 _INNER_MAP = 1 << 12
 # No kernel can be built for more.
 _MOST_CPUS = 8192
+
+# Makes its demands of the argument in a register.
+_Check = Callable[[Arguments, int], object]
 
 
 @per_object
@@ -73,41 +88,51 @@ def moves_the_packet(obj: BpfObject, function: Function) -> bool:
     return bool(movers) and not movers.isdisjoint(reachable(obj, [function]))
 
 
+def _is_sized_by_next(type: ValueType) -> bool:
+    return type.base == "ptr_to_mem" and "fixed_size" not in type.flags
+
+
 def _use_of(type: ValueType) -> str:
     if "uninit" in type.flags:
         return FILLS if "write" in type.flags else FILLS_OR_READS
     return WRITES if "write" in type.flags else READS
 
 
-class HelperCall:
+class Helper:
+    """One helper, as one program meets it. What its prototype asks is worked out once."""
+
     def __init__(
-        self,
-        observer: Observer,
-        provenance: Provenance,
-        stack: Stack,
-        given: Arguments,
-        number: int,
+        self, observer: Observer, provenance: Provenance, stack: Stack, number: int
     ) -> None:
         self._observer = observer
         self._provenance = provenance
         self._stack = stack
-        self._given = given
-        self._number = number
+        self._hazard = facts.Hazard(facts.HELPER, number)
         self._name = NAMES.get(number, "")
+        self.full_name = f"bpf_{NAMES.get(number)}"
+        self._prototype: Prototype | None = observer.ask(
+            questions.HelperPrototype(observer.program.kind, number)
+        )
+        arguments = self._prototype.arguments if self._prototype else ()
+        self._checks = [
+            (register, self._check_for(type, arguments[register:]))
+            for register, type in enumerate(arguments, 1)
+            if register == 1 or not _is_sized_by_next(arguments[register - 2])
+        ]
+        # The rest is of the call in hand.
+        self._given: Arguments
         self._map: MapShape | None = None
         self._key: int | None = None
         # The most that its last size can be.
         self._size: int | None = None
 
-    def run(self) -> Entry | None:
-        observer, given = self._observer, self._given
-        state, site = given.state, given.site
-        prototype = observer.ask(questions.HelperPrototype(observer.program.kind, self._number))
+    def call(self, given: Arguments) -> Entry | None:
+        observer, prototype, state, site = self._observer, self._prototype, given.state, given.site
+        self._given, self._map, self._key, self._size = given, None, None, None
         # A kfunc's callback, such as a workqueue's, may sleep even where its program may not.
-        root = state.frames[0]
-        is_deferred = root.results == ANY_RESULT
+        is_deferred = state.frames[0].results == ANY_RESULT
         if not (is_deferred and prototype and "might_sleep" in prototype.traits):
-            observer.warn(site, facts.HELPER, self._number)
+            observer.meet(self._hazard, site)
         if prototype is None:
             if any(values.may_be_stack(given[register]) for register in ARGUMENTS):
                 forget_everything(observer, state)
@@ -116,53 +141,57 @@ class HelperCall:
         if state.held.lock is not False and self._name not in ("spin_unlock", "kptr_xchg"):
             observer.reject(demands.NO_LOCK, site, f"`{given.callee}`")
         given.may_be_packet = "packet" in prototype.traits
-        for register, type in enumerate(prototype.arguments, 1):
-            self._check(register, type, prototype)
+        for register, check in self._checks:
+            check(given, register)
         self._note_read()
+        if self._name in _ONLY_READ_MEMORY:
+            state.after_call(self._integer())
+            return None
         entry, result = self._callback(), self._result(prototype.result)
         state.after_call(self._with_effects(result))
         return entry
 
-    def _check(self, register: int, type: ValueType, prototype: Prototype) -> None:
-        given, base, may_be_null = self._given, type.base, "maybe_null" in type.flags
+    def _check_for(self, type: ValueType, later: tuple[ValueType, ...]) -> _Check:
+        base, may_be_null, use = type.base, "maybe_null" in type.flags, _use_of(type)
         if base == "anything":
-            given.anything(register)
-            if not self._observer.is_privileged and isinstance(given[register], Pointer | Mixed):
-                self._observer.demand_privilege(given.site, "giving a helper a pointer as a number")
-        elif base == "ptr_to_mem" and "fixed_size" not in type.flags:
-            may_be_empty = prototype.arguments[register].base == "const_size_or_zero"
-            self._size = given.sized_memory(
-                register, _use_of(type), may_be_empty=may_be_empty, may_be_null=may_be_null
-            )
-        elif base == "ptr_to_mem":
-            given.memory(register, int(type.detail), _use_of(type), may_be_null=may_be_null)
-        elif base == "scalar":
-            given.any_number(register)
-        elif base == "const_map_ptr":
-            found = given.pointer(register, values.MAP)
-            self._map = found.target if found else None
-        elif base in ("ptr_to_map_key", "ptr_to_map_value"):
-            self._map_part(register, type)
-        elif base == "ptr_to_ctx" and not self._takes_a_hooks_socket():
-            given.context(register, may_be_null=may_be_null)
-        elif base == "const_alloc_size_or_zero":
-            self._size = given.constant(register)
-        elif base == "ptr_to_dynptr":
-            given.opaque(register, _DYNPTR_BYTES)
-        elif base in _SOCKETS:
-            given.pointer(register, values.SOCKET, may_be_null=may_be_null)
-        elif base == "ptr_to_btf_id_sock_common":
-            given.pointer(register, values.SOCKET, values.OBJECT, may_be_null=may_be_null)
-        elif base == "ptr_to_btf_id" and self._name != "kptr_xchg":
-            self._object(register, may_be_null)
-        elif base == "ptr_to_ringbuf_mem":
-            given.pointer(register, values.MEMORY)
-        elif base in ("ptr_to_spin_lock", "ptr_to_timer", "ptr_to_const_str"):
-            given.pointer(register, values.MAP_VALUE)
-        elif base == "ptr_to_stack":
-            given.pointer(register, values.STACK, may_be_null=may_be_null)
-        else:
-            given.anything(register)
+            return Arguments.anything if self._observer.is_privileged else self._no_pointer
+        if _is_sized_by_next(type):
+            may_be_empty = later[0].base == "const_size_or_zero"
+
+            def sized_memory(given: Arguments, register: int) -> None:
+                self._size = given.sized_memory(register, use, may_be_empty, may_be_null)
+
+            return sized_memory
+        if base == "ptr_to_mem":
+            size = int(type.detail)
+            return partial(Arguments.memory, size=size, use=use, may_be_null=may_be_null)
+        if base in ("ptr_to_map_key", "ptr_to_map_value"):
+            return lambda _given, register: self._map_part(register, type)
+        if base == "ptr_to_ctx" and not self._takes_a_hooks_socket():
+            return partial(Arguments.context, may_be_null=may_be_null)
+        if base == "ptr_to_btf_id" and self._name != "kptr_xchg":
+            return lambda _given, register: self._object(register, may_be_null)
+        if kinds := _POINTER_KINDS.get(base):
+            return partial(Arguments.pointer, kinds=kinds, may_be_null=may_be_null)
+        others: dict[str, _Check] = {
+            "scalar": Arguments.any_number,
+            "const_map_ptr": self._map_itself,
+            "const_alloc_size_or_zero": self._size_to_allocate,
+            "ptr_to_dynptr": partial(Arguments.opaque, size=_DYNPTR_BYTES),
+        }
+        return others.get(base, Arguments.anything)
+
+    def _no_pointer(self, given: Arguments, register: int) -> None:
+        given.anything(register)
+        if isinstance(given[register], (Pointer, Mixed)):
+            self._observer.demand_privilege(given.site, "giving a helper a pointer as a number")
+
+    def _map_itself(self, given: Arguments, register: int) -> None:
+        found = given.pointer(register, (values.MAP,))
+        self._map = found.target if found else None
+
+    def _size_to_allocate(self, given: Arguments, register: int) -> None:
+        self._size = given.constant(register)
 
     def _takes_a_hooks_socket(self) -> bool:
         """Some LSM hooks may pass a socket where the table's prototype has the context."""
@@ -175,7 +204,7 @@ class HelperCall:
             may_be_null = bool(value.flags & values.JOINED_WITH_NULL) or self._observer.has(
                 pointer_rows.NULLABLE_OBJECT_ARGUMENTS
             )
-        found = self._given.pointer(register, values.OBJECT, may_be_null=may_be_null)
+        found = self._given.pointer(register, (values.OBJECT,), may_be_null=may_be_null)
         if found and found.flags & values.UNTRUSTED:
             self._given.refuse(demands.ARGUMENT_TYPE, register)
 
@@ -383,7 +412,7 @@ class HelperCall:
             return Entry(ALONE, function, element, (0, 0))
         if name == "loop":
             self._observer.relies_on(given.state, 1)
-            most = bounds_of(first).wide.high if isinstance(first, int | Scalar) else None
+            most = bounds_of(first).wide.high if isinstance(first, (int, Scalar)) else None
             return Entry(CALLBACK, function, (UNKNOWN, third), (0, 1), most)
         arguments = {
             "for_each_map_elem": (*element, third),

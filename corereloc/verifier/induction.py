@@ -62,7 +62,7 @@ def _ends(value: Slot) -> tuple[int, int] | None:
         return _ends(value.spill)
     if isinstance(value, Pointer):
         return (value.offset, value.offset) if value.kind in _STEPPED else None
-    if isinstance(value, int | Scalar):
+    if isinstance(value, (int, Scalar)):
         *_, least, most, _ = bounds_of(value).wide
         return least, most
     return None

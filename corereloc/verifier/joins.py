@@ -13,6 +13,7 @@ from corereloc.verifier.values import (
     JOINED_WITH_NULL,
     NULLABLE,
     NUMBERS,
+    PLAIN_NUMBERS,
     UNKNOWN,
     Address,
     MapShape,
@@ -32,6 +33,7 @@ _MOST_FIELDS = 4
 _MOST_OPTIONS = 6
 _TRUST = values.TRUSTED | values.RCU
 _PACKETS = (values.PACKET, values.METADATA)
+_MAYBE_STACK = Mixed(may_be_stack=True)
 _NULL, _NOT_NULL = "null", "not null"
 
 
@@ -67,7 +69,7 @@ class Join:
         """The result replaces the first."""
         if ours.registers != theirs.registers:
             ours.registers = [
-                a if a is b or a == b else self._values(a, b)
+                a if a is b else self._values(a, b)
                 for a, b in zip(ours.registers, theirs.registers, strict=True)
             ]
         if ours.slots != theirs.slots:
@@ -79,7 +81,7 @@ class Join:
                     slots[place] = self._slots(slots[place], others.get(place, UNWRITTEN))
             for place in others.keys() - slots.keys():
                 if may_be_stack(others[place]):
-                    slots[place] = Mixed(may_be_stack=True)
+                    slots[place] = _MAYBE_STACK
         ours.forks = max(ours.forks, theirs.forks)
         if ours.held != theirs.held:
             a, b = ours.held, theirs.held
@@ -113,10 +115,10 @@ class Join:
     def _values(self, a: Value, b: Value) -> Value:
         if a == b:
             return a
-        if a is None or b is None:
-            return Mixed(may_be_stack=True) if may_be_stack(a) or may_be_stack(b) else None
-        if isinstance(a, int | Scalar) and isinstance(b, int | Scalar):
+        if isinstance(a, PLAIN_NUMBERS) and isinstance(b, PLAIN_NUMBERS):
             return self._numbers(a, b)
+        if a is None or b is None:
+            return _MAYBE_STACK if may_be_stack(a) or may_be_stack(b) else None
         if isinstance(a, Offset) and isinstance(b, Offset):
             fields = tuple(dict.fromkeys(a.fields + b.fields))
             return Offset(fields, a.site) if len(fields) <= _MOST_FIELDS else UNKNOWN
@@ -138,20 +140,22 @@ class Join:
         limits = ours if ours is theirs else bounds.join(ours, theirs)
         if self._widens and limits != ours:
             limits = bounds.UNKNOWN
-        link, delta = 0, None
-        if isinstance(a, Scalar) and isinstance(b, Scalar):
+        link, delta, address = 0, None, None
+        if type(a) is Scalar and type(b) is Scalar:
             if a.link and b.link and a.delta == b.delta:
                 link, delta = a.link if a.link == b.link else self._shared(a.link, b.link), a.delta
             address, is_vague = joined_address(a.address, b.address), a.is_vague or b.is_vague
-        else:
-            scalar: Any = a if isinstance(a, Scalar) else b
-            address, is_vague = None, getattr(scalar, "is_vague", False)
+            counts = a.variants, b.variants
+        elif type(scalar := a if type(a) is Scalar else b) is Scalar:
+            is_vague, counts = scalar.is_vague, (scalar.variants, 1)
             # Registers with the same constant are as good as copies.
-            if isinstance(scalar, int) or (scalar.link and scalar.delta is None):
-                sides = ((n,) if isinstance(n, int) else n.link for n in (a, b))
-                link = self._shared(*sides)
-        source = why(a) if why(a) is why(b) or is_vague else None
-        counts = getattr(a, "variants", 1), getattr(b, "variants", 1)
+            if scalar.link and scalar.delta is None:
+                link = self._shared(*((scalar.link, (b,)) if scalar is a else ((a,), scalar.link)))
+        else:
+            is_vague, counts, link = False, (1, 1), self._shared((a,), (b,))
+        source = why(a)
+        if source and not (is_vague or source is why(b)):
+            source = None
         variants = max(counts) if limits in (ours, theirs) else sum(counts)
         return Scalar(limits, link, delta, source, address, is_vague, variants)
 

@@ -34,8 +34,9 @@ from corereloc.verifier.values import (
 
 _MOVE_REGISTER = insn.ALU64 | insn.MOV | insn.FROM_REGISTER
 _MOVE_CONSTANT = insn.ALU64 | insn.MOV
-_TO_FRAME_POINTER = insn.make(0, FRAME_POINTER)
+_MOST_POSITIVE = insn.U32 >> 1
 _ALL_BUT_OPERANDS = 0xFFFF00FF
+_Handler = Callable[[State, int, int], object]
 
 
 def options_in(state: State, word: int) -> list[State]:
@@ -62,7 +63,7 @@ class Machine:
         self._memory = memory = Memory(observer, arithmetic, provenance)
         self.calls = Calls(observer, memory, arithmetic, provenance)
         self.branches = Branches(observer, arithmetic)
-        by_class: dict[int, Callable[[State, int, int], object]] = {
+        by_class: dict[int, _Handler] = {
             insn.LD: self._load_wide,
             insn.LDX: memory.load,
             **dict.fromkeys((insn.ST, insn.STX), memory.store),
@@ -72,25 +73,27 @@ class Machine:
         self._handlers = [by_class[group] for group in range(len(by_class))]
 
     def run(self, state: State, start: int, end: int) -> None:
-        code, relocations, handlers = self.code, self._relocations, self._handlers
-        registers = state.registers
-        for site in range(start, end):
-            word = code[site]
-            # Plain moves are two in five of all instructions.
-            form = word & _ALL_BUT_OPERANDS if word & insn.DST_BITS != _TO_FRAME_POINTER else 0
-            if form == _MOVE_REGISTER:
-                value = registers[word >> 12 & 15]
-                if value is not None and type(value) is not Scalar:
-                    registers[word >> 8 & 15] = value
-                    continue
-            elif form == _MOVE_CONSTANT and not (word >> 63 or site in relocations):
-                registers[word >> 8 & 15] = word >> 32
-                continue
+        relocations, handlers, registers = self._relocations, self._handlers, state.registers
+        for site, word in enumerate(self.code[start:end], start):
             try:
                 if site in relocations:
                     self._relocated(state, site, word, relocations[site])
-                else:
-                    handlers[word & 7](state, site, word)
+                    continue
+                # Plain moves are two in five of all instructions.
+                form = word & _ALL_BUT_OPERANDS
+                if form == _MOVE_REGISTER:
+                    value, target = registers[word >> 12 & 15], word >> 8 & 15
+                    if value is not None and target != FRAME_POINTER:
+                        is_unlinked = type(value) is Scalar and (value.delta or not value.link)
+                        if not is_unlinked:
+                            registers[target] = value
+                            continue
+                elif form == _MOVE_CONSTANT:
+                    target, value = word >> 8 & 15, word >> 32
+                    if value <= _MOST_POSITIVE and target != FRAME_POINTER:
+                        registers[target] = value
+                        continue
+                handlers[word & 7](state, site, word)
             except OptionsError:
                 self._run_options(state, site, word)
 
@@ -104,7 +107,7 @@ class Machine:
 
     def _relocated(self, state: State, site: int, word: int, relocation: CoreRelocation) -> None:
         answer = self._observer.ask(relocation, site)
-        group, target = word & insn.CLASS_MASK, insn.dst(word)
+        group, target = word & insn.CLASS_MASK, word >> 8 & 15
         if answer is None:
             # The load fails on poison or an error. Going on finds what else is wrong.
             if group not in (insn.ST, insn.STX):
@@ -116,7 +119,7 @@ class Machine:
         else:
             value = known(answer, relocation)
             self._observer.note(facts.Used(relocation), site)
-        if group in (insn.ALU, insn.ALU64):
+        if group in insn.ARITHMETIC:
             if isinstance(value, Known):
                 value = known(signed(value, 32) & U64, relocation)
             self.arithmetic.apply(state, site, word, value)
@@ -137,7 +140,7 @@ class Machine:
             return
         reference = observer.program.references.get(site)
         value: Value = UNKNOWN
-        if isinstance(reference, MapUse | DataUse) and observer.program.is_skipped(reference):
+        if isinstance(reference, (MapUse, DataUse)) and observer.program.is_skipped(reference):
             observer.warn(site, facts.SKIPPED_MAP, reference.number)
         if reference is None:
             value = word >> 32 | self.code[site + 1] & insn.IMM_BITS

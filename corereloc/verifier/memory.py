@@ -122,18 +122,17 @@ class Memory:
         if field:
             address = self._provenance.direct_access(base, field, size, site, is_store=is_write)
         else:
-            how = {"is_store": True} if is_write else {}
-            address = self._provenance.read(base, offset, size, site, **how)
-        if field and isinstance(base, Pointer):
+            address = self._provenance.read(base, offset, size, site, is_write)
+        if type(base) is not Pointer:
+            return self._through_other(state, site, base, size, address, is_write=is_write)
+        if field:
             word = word & ~insn.SIZE_MASK | observer.ask(questions.AccessSize(site))
             size = insn.access_bytes(word)
-        if not isinstance(base, Pointer):
-            return self._through_other(state, site, base, size, address, is_write=is_write)
         if base.flags & NULLABLE:
             is_doubtful = bool(base.flags & values.PERHAPS_NULLABLE)
             observer.reject(demands.NOT_NULL, site, describe(base), is_doubtful=is_doubtful)
         kind, value = base.kind, None
-        if kind != STACK and isinstance(stored, Pointer | Mixed):
+        if is_write and kind != STACK and isinstance(stored, (Pointer, Mixed)):
             observer.demand_privilege(site, "storing a pointer")
         if kind == values.CONTEXT:
             value = self._in_context(site, word, base, field, is_write=is_write)
@@ -158,9 +157,11 @@ class Memory:
     def _as_loaded(self, value: Value, size: int, address: Address | None) -> Value:
         if value is None or (size < 8 and isinstance(value, Untracked)):
             value = OF_BYTES[size]
+        if type(value) is Scalar:
+            return value.with_address(address) if address else value
         if isinstance(value, Pointer) and value.flags & NULLABLE:
             return value._replace(id=next(self._observer.ids), address=address)
-        if address and isinstance(value, Scalar | Pointer | Untracked):
+        if address and isinstance(value, (Pointer, Untracked)):
             return value._replace(address=address)
         return value
 

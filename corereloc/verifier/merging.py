@@ -13,6 +13,7 @@ from corereloc.loader.loaded import LoadedProgram
 from corereloc.obj import insn
 from corereloc.obj.object import Function
 from corereloc.verifier import demands, depth, entries, induction
+from corereloc.verifier.branches import Way
 from corereloc.verifier.covering import Covering, Leniency
 from corereloc.verifier.entries import Entry
 from corereloc.verifier.facts import Observations
@@ -66,6 +67,10 @@ class _Loop:
     # While one round stands for many: how they move, how many they are, and what one costs.
     skip: tuple[induction.Progress, int, int] | None = None
     spreads: bool = False
+
+
+def _highest(number: int | Scalar, width: int) -> int:
+    return number if isinstance(number, int) else number.bounds.view(width).high
 
 
 def walk(kernel: Questions, program: LoadedProgram, budget: int) -> Observations:
@@ -141,7 +146,7 @@ class _Merger:
             site = end - 1 if end - 1 in flow.terminators else end
             machine.run(state, block, site)
             if site == end:
-                onward = [(end, state)]
+                onward = [Way(end, state)]
             elif (word := machine.code[site]) & insn.OPCODE_BITS == insn.EXIT:
                 machine.calls.exit(state, site)
                 if at_exit:
@@ -150,7 +155,7 @@ class _Merger:
                 continue
             else:
                 onward = self._onward(state, site, word)
-            for following, state in onward:
+            for following, state, _, _ in onward:
                 turn = first.get(following, -1)
                 if turn <= first[block]:
                     turn = again.get(following, turn)
@@ -161,12 +166,12 @@ class _Merger:
                     heappush(queue, (turn, following))
         return at_exit
 
-    def _onward(self, state: State, site: int, word: int) -> list[tuple[int, State]]:
+    def _onward(self, state: State, site: int, word: int) -> list[Way]:
         opcode = word & insn.OPCODE_BITS
         try:
             if opcode == insn.CALL:
                 after = self._call(state, site, word)
-                return [(site + 1, after)] if after else []
+                return [Way(site + 1, after)] if after else []
             if self._loops_entered:
                 self._note_test(state, word)
             ways = self._machine.branches.ways(state, site, word)
@@ -182,19 +187,18 @@ class _Merger:
             ways[0].state.forks += 1
             if ways[0].state.forks > self._most_forks:
                 self._needs_counting(self._costliest[0])
-        return [way[:2] for way in ways]
+        return ways
 
     def _note_test(self, state: State, word: int) -> None:
         left = state.registers[insn.dst(word)]
         right = state.registers[insn.src(word)] if word & insn.FROM_REGISTER else insn.imm(word)
         if (
             word & insn.OP_MASK in OPPOSITES
-            and isinstance(left, int | Scalar)
-            and isinstance(right, int | Scalar)
+            and isinstance(left, (int, Scalar))
+            and isinstance(right, (int, Scalar))
         ):
             width = 64 if word & insn.CLASS_MASK == insn.JMP else 32
-            highs = (n if isinstance(n, int) else n.bounds.view(width).high for n in (left, right))
-            self._tests.append(induction.Test(word, *highs))
+            self._tests.append(induction.Test(word, _highest(left, width), _highest(right, width)))
 
     def _goes_round(self, loop: _Loop, state: State, head: int) -> bool:
         """Tell whether another round can show anything new. The state may be changed for it."""

@@ -27,10 +27,11 @@ class Observer:
     """One walk of one program. It has a `trail` only while it follows a single path."""
 
     def __init__(self, kernel: questions.Questions, program: LoadedProgram) -> None:
-        self._kernel = kernel
+        self._ask = kernel.ask
         self.program = program
         self.obj = program.obj
         self.seen = Observations()
+        self._asked = self.seen.asked
         self.trail: Trail | None = None
         self.rejections: list[Rejection] = []
         self.ids = count(1)
@@ -39,23 +40,23 @@ class Observer:
         self.is_privileged: bool = self.ask(questions.IS_PRIVILEGED)
 
     def ask(self, query: object, site: int = 0) -> Any:
-        answer = self.seen.asked[query] = self._kernel.ask(query)
+        answer = self._asked[query] = self._ask(query)
         return answer.answers.get(site) if type(answer) is questions.BySite else answer
 
     def has(self, row: Capability) -> bool:
-        answer: Any = self.seen.asked.get(row)
+        answer: Any = self._asked.get(row)
         if answer is None:
-            answer = self.seen.asked[row] = self._kernel.ask(row)
+            answer = self._asked[row] = self._ask(row)
         return answer is True
 
     def calculate(self, function: Callable[..., T], *operands: object) -> T:
         """Call a function of `numbers`, unless a verifier that is like this one has done so."""
-        key, asked = (function, operands), self.seen.asked
+        key, asked = (function, operands), self._asked
         result: T
         for answers, result in _calculated.get(key, ()):
             if answers <= asked.items():
                 return result
-            if all(self._kernel.ask(row) == answer for row, answer in answers):
+            if all(self._ask(row) == answer for row, answer in answers):
                 asked.update(answers)
                 return result
         consulted: dict[object, object] = {}
@@ -69,11 +70,14 @@ class Observer:
         self.seen.facts.setdefault(fact, site)
 
     def warn(self, site: int, kind: str, detail: object = None) -> None:
-        self.seen.hazards.setdefault(Hazard(kind, detail), set()).add(site)
+        self.meet(Hazard(kind, detail), site)
+
+    def meet(self, hazard: Hazard, site: int) -> None:
+        self.seen.hazards.setdefault(hazard, set()).add(site)
 
     def reject(self, demand: str, site: int, what: str = "", **details: Any) -> None:
         """Record a demand that is not met. The walk goes on, to find what else is wrong."""
-        self.seen.hazards.setdefault(REJECTION, set()).add(site)
+        self.meet(REJECTION, site)
         if self.trail:
             self.rejections.append(Rejection(demand, site, what, **details))
 
@@ -85,8 +89,11 @@ class Observer:
         """What happens next depends on just which number this register holds."""
         if self.trail:
             self.trail.rely_on(state.first_place + register)
-        elif type(value := state.registers[register]) is Scalar:
-            self.most_variants = max(self.most_variants, value.variants)
+        elif (
+            type(value := state.registers[register]) is Scalar
+            and value.variants > self.most_variants
+        ):
+            self.most_variants = value.variants
 
     def linked(self, state: State, register: int) -> Value:
         """Return a register's value for a copy, tied to the original."""

@@ -12,6 +12,7 @@ from corereloc.verifier.provenance import Provenance
 from corereloc.verifier.state import State
 from corereloc.verifier.values import (
     NULLABLE,
+    NUMBERS,
     UNKNOWN,
     UNTRACKED,
     Mixed,
@@ -24,8 +25,8 @@ from corereloc.verifier.values import (
 
 # No offset, and no size that a helper is given, may reach this.
 MOST_OFFSET = 1 << 29
-PACKETS = (values.PACKET, values.METADATA)
-_FIXED = (values.MAP, values.PACKET_END, values.SOCKET, values.INSTRUCTION)
+PACKETS = frozenset((values.PACKET, values.METADATA))
+_FIXED = {values.MAP, values.PACKET_END, values.SOCKET, values.INSTRUCTION}
 _ZERO = bounds.exactly(0)
 
 
@@ -61,60 +62,66 @@ class PointerArithmetic:
     def apply(self, state: State, site: int, word: int, a: Value, b: Value) -> Value:
         """At least one operand is a pointer."""
         observer, op = self._observer, word & insn.OP_MASK
-        pointer, by = (a, b) if isinstance(a, Pointer) else (b, a)
-        assert isinstance(pointer, Pointer)
-        if pointer.kind == values.ARENA or (isinstance(by, Pointer) and by.kind == values.ARENA):
+        pointer, by = (a, b) if type(a) is Pointer else (b, a)
+        assert type(pointer) is Pointer
+        kind = pointer.kind
+        if kind is values.ARENA:
             return Pointer(values.ARENA)
-        if isinstance(by, Untracked):
-            return UNTRACKED
-        is_wide = word & insn.CLASS_MASK == insn.ALU64
-        if op == insn.SUB and (isinstance(by, Pointer) or not is_wide):
-            observer.demand_privilege(site, "subtracting pointers")
-            return UNKNOWN
-        if isinstance(by, Mixed):
-            values.take_apart(by)
-            observer.reject(demands.PLAIN_ARITHMETIC, site)
-            return Mixed(values.may_be_stack(by) or pointer.kind == values.STACK)
-        if by is None or isinstance(by, Pointer) or not is_wide:
-            return self._refused(demands.PLAIN_ARITHMETIC, site, pointer)
+        if not (isinstance(by, NUMBERS) and word & insn.CLASS_MASK == insn.ALU64):
+            return self._without_number(site, word, pointer, by)
         if pointer.flags & NULLABLE:
             is_doubtful = bool(pointer.flags & values.PERHAPS_NULLABLE)
             observer.reject(demands.NOT_NULL, site, describe(pointer), is_doubtful=is_doubtful)
             pointer = pointer._replace(flags=pointer.flags & ~NULLABLE, id=0)
-        if pointer.kind == values.UNCHECKED:
+        if kind is values.UNCHECKED:
             return pointer._replace(address=self._address(pointer, op, by, site))
-        if pointer.kind == values.MAP and isinstance(by, Offset):
+        if kind is values.MAP and type(by) is Offset:
             by = observer.exact(by)
-        is_allowed = op == insn.ADD or (
-            op == insn.SUB and pointer is a and pointer.kind != values.STACK
-        )
-        if not is_allowed or (pointer.kind in _FIXED and (by != 0 or pointer.kind != values.MAP)):
+        is_allowed = op == insn.ADD or (op == insn.SUB and pointer is a and kind != values.STACK)
+        if not is_allowed or (kind in _FIXED and (by != 0 or kind != values.MAP)):
             return self._refused(demands.PLAIN_ARITHMETIC, site, pointer)
         if word & insn.FROM_REGISTER:
             observer.relies_on(state, insn.src(word) if pointer is a else insn.dst(word))
-        if pointer is b and pointer.kind == values.STACK and pointer.target:
+        if pointer is b and kind is values.STACK and pointer.target:
             pointer = (
                 pointer if observer.has(rows.FRAME_KEPT_BY_ADDITION) else pointer._replace(target=0)
             )
         address = self._address(pointer, op, by, site)
-        if isinstance(by, Offset):
-            if op == insn.ADD and pointer.kind not in PACKETS:
+        if type(by) is Offset:
+            if op == insn.ADD and kind not in PACKETS:
                 return pointer._replace(shift=(*pointer.shift, by), address=address)
             by = observer.exact(by)
-        if isinstance(by, Scalar):
-            return self._by_variable(pointer._replace(address=address), op, by, site)
-        offset = pointer.offset + signed(by if op == insn.ADD else -by, 64)
-        if abs(offset) >= MOST_OFFSET or abs(offset - pointer.offset) >= MOST_OFFSET:
+        if not isinstance(by, int):
+            assert type(by) is Scalar
+            return self._by_variable(pointer.moved(pointer.offset, address), op, by, site)
+        step = signed(by if op == insn.ADD else -by, 64)
+        offset = pointer.offset + step
+        if not (-MOST_OFFSET < offset < MOST_OFFSET and -MOST_OFFSET < step < MOST_OFFSET):
             return self._refused(demands.BOUNDED_OFFSET, site, pointer)
-        target = pointer.target
-        if pointer.kind in PACKETS and target < 0 and observer.has(rows.OFFSETS_FOLDED):
-            target = 0
-        return Pointer(pointer.kind, target, offset, *pointer[3:8], address)
+        if kind in PACKETS and pointer.target < 0 and observer.has(rows.OFFSETS_FOLDED):
+            pointer = pointer._replace(target=0)
+        return pointer.moved(offset, address)
+
+    def _without_number(self, site: int, word: int, pointer: Pointer, by: Value) -> Value:
+        """The other operand is no number, or the operation is on 32 bits."""
+        if isinstance(by, Pointer) and by.kind == values.ARENA:
+            return Pointer(values.ARENA)
+        if isinstance(by, Untracked):
+            return UNTRACKED
+        is_wide = word & insn.CLASS_MASK == insn.ALU64
+        if word & insn.OP_MASK == insn.SUB and (isinstance(by, Pointer) or not is_wide):
+            self._observer.demand_privilege(site, "subtracting pointers")
+            return UNKNOWN
+        if isinstance(by, Mixed):
+            values.take_apart(by)
+            self._observer.reject(demands.PLAIN_ARITHMETIC, site)
+            return Mixed(values.may_be_stack(by) or pointer.kind == values.STACK)
+        return self._refused(demands.PLAIN_ARITHMETIC, site, pointer)
 
     def _address(
         self, pointer: Pointer, op: int, by: values.Number, site: int
     ) -> values.Address | None:
-        if isinstance(by, Offset):
+        if type(by) is Offset:
             return self._provenance.at_field(pointer, by, site) if op == insn.ADD else None
         if pointer.address is None:
             return None

@@ -20,7 +20,7 @@ _SIZES = (kinds.BYTE_SZ, kinds.TYPE_SIZE)
 
 
 def is_relocated_size(value: Value) -> bool:
-    source = why(value)
+    source = type(value) is not int and why(value)
     return isinstance(source, CoreRelocation) and source.kind in _SIZES
 
 
@@ -80,25 +80,39 @@ class Provenance:
         return Address(field) if size == 8 else None
 
     def read(
-        self, source: Value, offset: int, length: int | None, site: int, **how: bool
+        self,
+        source: Value,
+        offset: int,
+        length: int | None,
+        site: int,
+        is_store: bool = False,
+        is_string: bool = False,
     ) -> Address | None:
         """Note a read of memory, and return what is known of the first 8 bytes."""
-        if isinstance(source, Pointer) and source.kind == values.CONTEXT:
-            return self._read_context(source, offset, length, site, how)
+        if type(source) is Pointer and source.kind is values.CONTEXT:
+            return self._read_context(source, offset, length, site, is_store, is_string)
         address, observer = address_of(source), self._observer
         if address is None:
             return None
         extra = None if address.extra is None else address.extra + offset
         if address.field:
             function = observer.obj.function_of(site)
-            observer.note(facts.Read(address.field, function, length, extra, **how), site)
+            observer.note(
+                facts.Read(address.field, function, length, extra, False, is_store, is_string), site
+            )
             return Address(address.field) if length == 8 and extra == 0 else None
-        if address.origin and extra is not None and length and not how.get("is_string"):
+        if address.origin and extra is not None and length and not is_string:
             observer.note(facts.Unrelocated(address.origin, extra, length), site)
         return None
 
     def _read_context(
-        self, context: Pointer, offset: int, length: int | None, site: int, how: dict[str, bool]
+        self,
+        context: Pointer,
+        offset: int,
+        length: int | None,
+        site: int,
+        is_store: bool,
+        is_string: bool,
     ) -> Address | None:
         if context.variable or len(context.shift) > 1:
             return None
@@ -108,7 +122,9 @@ class Provenance:
             observer.note(facts.ContextRead(extra, length or 0, field), site)
             if field:
                 function = observer.obj.function_of(site)
-                observer.note(facts.Read(field, function, length, extra, **how), site)
+                observer.note(
+                    facts.Read(field, function, length, extra, False, is_store, is_string), site
+                )
         if length != 8 or (fields and (extra or len(fields) > 1)):
             return None
         return Address(fields[0] if fields else ContextWord(extra))

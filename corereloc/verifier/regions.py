@@ -7,7 +7,7 @@ from corereloc.verifier.observer import Observer
 from corereloc.verifier.pointers import MOST_OFFSET, PACKETS, describe, settled
 from corereloc.verifier.values import Pointer
 
-SIZED = (values.MAP_VALUE, values.MAP_KEY, values.MEMORY, values.BUFFER, *PACKETS)
+SIZED = frozenset((values.MAP_VALUE, values.MAP_KEY, values.MEMORY, values.BUFFER, *PACKETS))
 
 
 def _size_of(pointer: Pointer) -> int:

@@ -1,5 +1,7 @@
 """The stack: what a verifier remembers of a store, and which bytes it lets a program read."""
 
+from functools import lru_cache
+
 from corereloc.capabilities.rows import verifier as rows
 from corereloc.capabilities.rows.pointers import HELPERS_SPOIL_OBJECTS
 from corereloc.obj import insn
@@ -45,11 +47,12 @@ def _mask(start: int, end: int) -> int:
     return (1 << end - start) - 1 << (start & 7) & ALL_BYTES
 
 
-def _pieces(depth: int, span: Span) -> list[tuple[int, int]]:
+@lru_cache(maxsize=1 << 12)
+def _pieces(depth: int, span: Span) -> tuple[tuple[int, int], ...]:
     """Return the place of each slot that a span touches, and the bytes of it that it covers."""
     start, end = span
     firsts = range(start & ~7, end, 8) if start < end else ()
-    return [(slot_at(depth, first), _mask(max(first, start), end)) for first in firsts]
+    return tuple((slot_at(depth, first), _mask(max(first, start), end)) for first in firsts)
 
 
 def _overwritten(old: Slot, mask: int, zero: int | None = None) -> Bytes:
@@ -201,7 +204,7 @@ class Stack:
         self, state: State, base: Pointer, value: Value, size: int, site: int
     ) -> Slot:
         if size != 8:
-            if isinstance(value, Pointer | Mixed) and getattr(value, "kind", "") != values.ARENA:
+            if isinstance(value, (Pointer, Mixed)) and getattr(value, "kind", "") != values.ARENA:
                 self._observer.reject(demands.WHOLE_POINTER, site, STACK)
             return None
         if may_be_stack(value) and base.target != len(state.frames) - 1:
@@ -246,7 +249,7 @@ class Stack:
             return UNTRACKED if observer.trail else Mixed(may_be_stack=True)
         if pointer.variable:
             return self._load_from_somewhere(state, pointer, span, size, site)
-        place, is_at_start = slot_at(pointer.target, span[0]), not span[0] & 7
+        ((place, mask),), is_at_start = _pieces(pointer.target, span), not span[0] & 7
         held = state.slots.get(place, UNWRITTEN)
         if observer.trail:
             observer.trail.load(place)
@@ -255,11 +258,11 @@ class Stack:
                 return held
             if held is values.VAGUE:
                 return OF_BYTES[size]._replace(is_vague=True)
-            if isinstance(held, Pointer | Mixed):
+            if isinstance(held, (Pointer, Mixed)):
                 observer.reject(demands.WHOLE_POINTER, site, STACK)
             held = Bytes(ALL_BYTES, 0, held, 8)
-        spill, mask = held.spill, _mask(*span)
-        if isinstance(spill, NUMBERS) and is_at_start and size <= held.spill_size:
+        spill = held.spill
+        if size <= held.spill_size and is_at_start and isinstance(spill, NUMBERS):
             is_little = observer.obj.byte_order == "little"
             if size == held.spill_size or (self._spills_any_number and is_little):
                 return self._narrowed(spill, size)
@@ -359,7 +362,7 @@ class Stack:
         slots = state.slots
         for place, mask in _pieces(pointer.target, span):
             old = slots.get(place, UNWRITTEN)
-            is_object = isinstance(old, Pointer) and old.kind == values.OBJECT and not old.flags
+            is_object = type(old) is Pointer and old.kind == values.OBJECT and not old.flags
             if is_object and not (is_filled or observer.has(HELPERS_SPOIL_OBJECTS)):
                 continue
             if pointer.flags & JOINED_OFFSETS:
@@ -370,11 +373,7 @@ class Stack:
                     else Mixed(may_be_stack(old))
                 )
             else:
-                slots[place] = (
-                    SCRATCH
-                    if mask == ALL_BYTES
-                    else _overwritten(slots.get(place, UNWRITTEN), mask)
-                )
+                slots[place] = SCRATCH if mask == ALL_BYTES else _overwritten(old, mask)
 
     def remember_address(self, state: State, pointer: Value, address: Address) -> None:
         """A helper has filled eight bytes with this address."""

@@ -4,7 +4,6 @@ A value's type and bounds are the verifier's. Its `why` and its `address` are ou
 it came from, and never change what the verifier is taken to know.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from corereloc.relo.relocation import CoreRelocation
@@ -44,8 +43,7 @@ CPU_COUNT = "the number of CPUs"
 LSM_RESULT = "LSM result"
 
 
-@dataclass(frozen=True, slots=True)
-class ContextWord:
+class ContextWord(NamedTuple):
     offset: int
 
 
@@ -61,8 +59,7 @@ class Address(NamedTuple):
     extra: int | None = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Offset:
+class Offset(NamedTuple):
     """A field's offset. Its number is not asked for, so kernels that differ in it share a walk."""
 
     # More than one, if paths with different fields have met.
@@ -94,7 +91,12 @@ class Scalar(NamedTuple):
     variants: int = 1
 
     def with_link(self, link: int, delta: Delta | None = None) -> "Scalar":
-        return Scalar(self.bounds, link, delta, *self[3:])
+        bounds, _, _, why, address, is_vague, variants = self
+        return Scalar(bounds, link, delta, why, address, is_vague, variants)
+
+    def with_address(self, address: Address | None) -> "Scalar":
+        bounds, link, delta, why, _, is_vague, variants = self
+        return Scalar(bounds, link, delta, why, address, is_vague, variants)
 
 
 UNKNOWN = Scalar(bounds.UNKNOWN)
@@ -179,6 +181,10 @@ class Pointer(NamedTuple):
     reference: int = 0
     address: Address | None = None
 
+    def moved(self, offset: int, address: Address | None) -> "Pointer":
+        kind, target, _, variable, shift, flags, id, reference, _ = self
+        return Pointer(kind, target, offset, variable, shift, flags, id, reference, address)
+
 
 class Untracked(NamedTuple):
     """A value whose type is not modelled. It meets every demand."""
@@ -208,8 +214,9 @@ class OptionsError(Exception):
 
 
 def take_apart(*operands: object) -> None:
-    if any(type(operand) is Mixed and operand.options for operand in operands):
-        raise OptionsError
+    for operand in operands:
+        if type(operand) is Mixed and operand.options:
+            raise OptionsError
 
 
 MIXED = Mixed()
@@ -217,10 +224,12 @@ MIXED = Mixed()
 Number = int | Scalar | Offset
 Value = Number | Pointer | Untracked | Mixed | None
 NUMBERS = (int, Scalar, Offset)
+PLAIN_NUMBERS = (int, Scalar)
 
 
-def why(value: Value) -> object:
-    return getattr(value, "why", None)
+def why(value: Value, other: Value = None) -> object:
+    """Return where a value comes from, or failing that where the other does."""
+    return getattr(value, "why", None) or getattr(other, "why", None)
 
 
 def address_of(value: Value) -> Address | None:
@@ -228,7 +237,7 @@ def address_of(value: Value) -> Address | None:
 
 
 def bounds_of(number: int | Scalar) -> Bounds:
-    return bounds.exactly(number) if isinstance(number, int) else number.bounds
+    return number.bounds if type(number) is Scalar else bounds.exactly(number)
 
 
 def may_be_stack(value: object) -> bool:

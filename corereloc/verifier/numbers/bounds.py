@@ -34,6 +34,8 @@ class Bounds(NamedTuple):
     @property
     def is_contradictory(self) -> bool:
         """An older verifier may hold such bounds, on a way that no run can take."""
+        if self == exactly(self.bits.ones):
+            return False
         for width in (32, 64):
             view, number = self.view(width), self.constant(width)
             if view.is_empty or (number is not None and view != ranges.exactly(number, width)):
