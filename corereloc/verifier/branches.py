@@ -111,10 +111,10 @@ class Branches:
                     if side[0] != limits[0]:
                         changed += self._learn(way.state, insn.dst(word), a, side[0])
                 if observer.trail:
-                    tested = [insn.dst(word), insn.src(word)][
-                        : 2 if word & insn.FROM_REGISTER else 1
-                    ]
-                    observer.trail.entangle([*changed, *(state.first_place + r for r in tested)])
+                    changed.append(state.first_place + insn.dst(word))
+                    if word & insn.FROM_REGISTER:
+                        changed.append(state.first_place + insn.src(word))
+                    observer.trail.entangle(changed)
                 return ways
             verdict = sides[0] is None
         self._rely_on_operands(state, word)

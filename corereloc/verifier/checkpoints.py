@@ -4,12 +4,22 @@ What mattered is learnt as paths go on: which places were read, and of which the
 relied on. Each path keeps a trail since its last checkpoint, and hands what it learnt back up.
 """
 
+from operator import attrgetter
+
 from corereloc.obj import insn
-from corereloc.verifier.covering import EVERYWHERE, Covering, Leniency, differing_numbers
+from corereloc.verifier.covering import (
+    EVERYWHERE,
+    Compared,
+    Covering,
+    Leniency,
+    compared_in,
+    differing_numbers,
+)
 from corereloc.verifier.state import PLACES_PER_FRAME, Bytes, State
 from corereloc.verifier.values import UNKNOWN
 
 _CLOBBERED = range(6)
+_ROUNDS, _CALL_SITE = attrgetter("rounds"), attrgetter("call_site")
 
 
 class Trail:
@@ -93,7 +103,7 @@ class Trail:
         """Record what an instruction that is no jump did to the registers."""
         group, target = word & insn.CLASS_MASK, first + (word >> 8 & 15)
         source = first + (word >> 12 & 15)
-        if group in (insn.ALU64, insn.ALU):
+        if group in insn.ARITHMETIC:
             op, origin, reads = word & insn.OP_MASK, 0, 0
             if word & insn.FROM_REGISTER and op != insn.END:
                 origin, reads = self.origin(source), 1 << source
@@ -152,6 +162,7 @@ class Trail:
 
 class Checkpoint:
     __slots__ = (
+        "_compared",
         "hits",
         "is_open",
         "key",
@@ -177,6 +188,14 @@ class Checkpoint:
         self.live = self.precise = self.hits = self.misses = 0
         # Until this earlier one is finished, not all that matters here is known.
         self.loop: Checkpoint | None = None
+        self._compared: tuple[int, int, list[Compared]] = 0, 0, []
+
+    def covers(self, state: State, leniency: Leniency, *, in_everything: bool = False) -> bool:
+        """Compare what has mattered so far, or else everything."""
+        live, precise = (EVERYWHERE, EVERYWHERE) if in_everything else (self.live, self.precise)
+        if self._compared[0] != live or self._compared[1] != precise:
+            self._compared = live, precise, compared_in(self.state, live, precise)
+        return Covering(leniency).states(self.state, state, self._compared[2])
 
 
 PRUNED, ENDLESS = "pruned", "endless"
@@ -202,14 +221,15 @@ class Checkpoints:
         kept, is_open = self._kept.setdefault(key, []), rounds is not None
         steps, jumps = counts[0] - self._last_steps, counts[1] - self._last_jumps
         is_worth_keeping = is_open or (jumps >= 2 and steps >= 8)
-        all_rounds = (*(frame.rounds for frame in state.frames), rounds or 0)
+        all_rounds = (*map(_ROUNDS, state.frames), rounds or 0)
         for old in kept[::-1]:
             is_no_later = old.rounds <= all_rounds
             if not old.open_paths:
-                if is_no_later and self._covers(old, state):
+                is_in_loop = bool(old.loop and old.loop.open_paths)
+                if is_no_later and old.covers(state, self._leniency, in_everything=is_in_loop):
                     return self._prune(trail, old, old.loop)
             elif is_open:
-                if is_no_later and Covering(self._leniency).states(old.state, state):
+                if is_no_later and old.covers(state, self._leniency, in_everything=True):
                     return self._prune(trail, old, old)
             else:
                 if old.rounds == all_rounds and self._is_repeat(old, state, trail):
@@ -229,11 +249,6 @@ class Checkpoints:
         kept[-1].is_open = is_open
         return Trail(kept[-1])
 
-    def _covers(self, old: Checkpoint, state: State) -> bool:
-        if old.loop and old.loop.open_paths:
-            return Covering(self._leniency).states(old.state, state)
-        return Covering(self._leniency, old.precise).states(old.state, state, old.live)
-
     def _is_repeat(self, old: Checkpoint, state: State, trail: Trail) -> bool:
         if old.state.registers != state.registers:
             return False
@@ -245,7 +260,7 @@ class Checkpoints:
         if self._compares_loops_exactly:
             return old.state.slots == state.slots and old.state.held == state.held
         trail.report()
-        return Covering(self._leniency, old.precise).states(old.state, state, old.live)
+        return old.covers(state, self._leniency)
 
     @staticmethod
     def _prune(trail: Trail, by: Checkpoint, loop: Checkpoint | None) -> str:
@@ -259,7 +274,7 @@ class Checkpoints:
 
 
 def _key(site: int, state: State) -> object:
-    return site if len(state.frames) == 1 else (site, *(frame.call_site for frame in state.frames))
+    return site if len(state.frames) == 1 else (site, *map(_CALL_SITE, state.frames))
 
 
 def widen(site: int, state: State, trail: Trail, *, skip: int = 0) -> None:

@@ -23,27 +23,47 @@ class Leniency(NamedTuple):
     spills: bool = True
 
 
-class Covering:
-    """One comparison. `precise` has a bit for each place whose number mattered."""
+# A place of the earlier state, what it holds, whether its very number mattered, and whether it may
+# have copies. Only then can it be unlike itself, since those may have parted.
+Compared = tuple[int, Slot, int, bool]
 
-    def __init__(self, leniency: Leniency, precise: int = EVERYWHERE) -> None:
+
+def compared_in(old: State, live: int = EVERYWHERE, precise: int = EVERYWHERE) -> list[Compared]:
+    """`live` has a bit for each place that was read, and `precise` for each number relied on."""
+    held = (*enumerate(old.registers, old.first_place), *old.slots.items())
+    return [
+        (place, value, precise >> place & 1, _may_have_copies(value, precise >> place & 1))
+        for place, value in held
+        if value is not None and live >> place & 1
+    ]
+
+
+def _may_have_copies(held: Slot, is_precise: int) -> bool:
+    if type(held) is Pointer:
+        return bool(held.id) or held.kind in _PACKETS
+    if type(held) is Bytes:
+        return _may_have_copies(held.spill, is_precise)
+    return bool(is_precise and held.link) if type(held) is Scalar else type(held) is Mixed
+
+
+class Covering:
+    """One comparison."""
+
+    def __init__(self, leniency: Leniency) -> None:
         self._leniency = leniency
-        self._precise = precise
         self._ids: dict[int, int] = {}
 
-    def states(self, old: State, new: State, live: int = EVERYWHERE) -> bool:
-        """Compare the places that have a bit in `live`."""
+    def states(self, old: State, new: State, compared: list[Compared] | None = None) -> bool:
+        """Compare some places, or else all. The one that differs is tried first the next time."""
         if old.held != new.held:
             return False
-        first, precise = old.first_place, self._precise
-        for place, (a, b) in enumerate(zip(old.registers, new.registers, strict=True), first):
-            if a is not None and live >> place & 1 and not self._value(a, b, precise >> place & 1):
-                return False
-        slots = new.slots
-        for place, held in old.slots.items():
-            if live >> place & 1 and not self._slot(
-                held, slots.get(place, UNWRITTEN), precise >> place & 1
-            ):
+        compared = compared_in(old) if compared is None else compared
+        first, registers, slots = new.first_place, new.registers, new.slots
+        for at, (place, held, is_precise, may_have_copies) in enumerate(compared):
+            is_register = 0 <= place - first < REGISTERS
+            other = registers[place - first] if is_register else slots.get(place, UNWRITTEN)
+            if (other is not held or may_have_copies) and not self._slot(held, other, is_precise):
+                compared[0], compared[at] = compared[at], compared[0]
                 return False
         return True
 

@@ -1,6 +1,6 @@
 """Runs straight-line code on a state, with each relocation as the kernel would have it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from corereloc.capabilities.rows import instructions
 from corereloc.loader.externs import Extern
@@ -72,9 +72,13 @@ class Machine:
         }
         self._handlers = [by_class[group] for group in range(len(by_class))]
 
-    def run(self, state: State, start: int, end: int) -> None:
+    def instructions(self, start: int, end: int) -> Iterable[tuple[int, int]]:
+        return enumerate(self.code[start:end], start)
+
+    def run(self, state: State, instructions: Iterable[tuple[int, int]]) -> None:
+        """Each instruction comes with its site."""
         relocations, handlers, registers = self._relocations, self._handlers, state.registers
-        for site, word in enumerate(self.code[start:end], start):
+        for site, word in instructions:
             try:
                 if site in relocations:
                     self._relocated(state, site, word, relocations[site])
@@ -99,9 +103,9 @@ class Machine:
 
     def _run_options(self, state: State, site: int, word: int) -> None:
         first, *others = options_in(state, word)
-        self.run(first, site, site + 1)
+        self.run(first, [(site, word)])
         for other in others:
-            self.run(other, site, site + 1)
+            self.run(other, [(site, word)])
             Join(self._observer.ids).states(first, other)
         state.become(first)
 

@@ -144,7 +144,7 @@ class _Merger:
             if seen.steps > self._budget:
                 raise TooComplexError("following it takes too many steps")
             site = end - 1 if end - 1 in flow.terminators else end
-            machine.run(state, block, site)
+            machine.run(state, machine.instructions(block, site))
             if site == end:
                 onward = [Way(end, state)]
             elif (word := machine.code[site]) & insn.OPCODE_BITS == insn.EXIT:

@@ -17,7 +17,7 @@ from corereloc.verifier.covering import Leniency
 from corereloc.verifier.demands import Rejection
 from corereloc.verifier.entries import Entry
 from corereloc.verifier.facts import Hazard
-from corereloc.verifier.flow import MAY_GOTO, flows_of
+from corereloc.verifier.flow import MAY_GOTO, Flow, flows_of
 from corereloc.verifier.goals import Compass
 from corereloc.verifier.machine import Machine
 from corereloc.verifier.observer import REJECTION, Observer
@@ -27,6 +27,7 @@ from corereloc.verifier.values import UNKNOWN, Pointer
 
 # Our count of instructions is close to the verifier's, but not the same.
 _MARGIN = 0.05
+_MASKINGS = insn.AND, insn.OR
 
 
 class Decision(NamedTuple):
@@ -116,6 +117,7 @@ class _Search:
         self._open_sites: set[int] = set()
         self._rounds: Counter[int] = Counter()
         self._steps = self._jumps = 0
+        self._blocks: dict[int, tuple[list[tuple[int, int, bool]], int]] = {}
         has = observer.has
         self._tracks_calls = has(rows.CAREFUL_PRUNING)
         leniency = Leniency(
@@ -217,41 +219,55 @@ class _Search:
     def _advance(self, path: _Path) -> bool:
         """Run to the end of a block, and tell whether the path goes on."""
         observer, machine, state = self._observer, self._machine, path.state
-        flow, first = self._flows[state.frames[-1].function], state.first_place
-        site, code, points = path.site, machine.code, flow.prune_points
-        end = flow.ends[flow.block_of(site)]
-        last = end - 1 if end - 1 in flow.terminators else end
+        flow, first, site = self._flows[state.frames[-1].function], state.first_place, path.site
+        if site not in self._blocks:
+            self._blocks[site] = self._rest_of_block(flow, site)
         if site in flow.turns[1]:
             self._rounds[site] += 1
         observer.trail = path.trail
-        for site in range(path.site, end):
-            word = code[site]
-            opcode = word & insn.OPCODE_BITS
-            if not opcode:
-                continue
+        rest, end = self._blocks[site]
+        for site, word, is_plain in rest:
             self._steps += 1
-            if site == last and self._goes_round(site, opcode, state):
-                self._rounds[site] += 1
-                if not self._visit(path, site, path.rounds):
+            if not is_plain:
+                opcode, is_last = word & insn.OPCODE_BITS, site in flow.terminators
+                if is_last and self._goes_round(site, opcode, state):
+                    self._rounds[site] += 1
+                    if not self._visit(path, site, path.rounds):
+                        return False
+                elif site in flow.prune_points and not self._visit(path, site, None):
                     return False
-            elif site in points and not self._visit(path, site, None):
-                return False
-            if site in self._poison:
-                observer.seen.hazards[self._poison[site]] = {site}
-            if site == last:
-                self._jumps += 1
-                return self._transfer(path, site, word)
-            if opcode == insn.CALL:
-                self._jumps += 1
-                machine.calls.call(state, site, word)
-                path.trail.clobber(first)
-                continue
-            if opcode & insn.OP_MASK in (insn.AND, insn.OR):
-                self._split_sign(path, site, word)
-            machine.run(state, site, site + 1)
+                if site in self._poison:
+                    observer.seen.hazards[self._poison[site]] = {site}
+                if is_last:
+                    self._jumps += 1
+                    return self._transfer(path, site, word)
+                if opcode == insn.CALL:
+                    self._jumps += 1
+                    machine.calls.call(state, site, word)
+                    path.trail.clobber(first)
+                    continue
+                if opcode & insn.OP_MASK in _MASKINGS:
+                    self._split_sign(path, site, word)
+            machine.run(state, ((site, word),))
             path.trail.after(word, first)
         path.site = end
         return end in flow.ends
+
+    def _rest_of_block(self, flow: Flow, start: int) -> tuple[list[tuple[int, int, bool]], int]:
+        """Return each site and instruction, with whether it needs only to be run; and the end."""
+        end, found = flow.ends[flow.block_of(start)], []
+        for site, word in self._machine.instructions(start, end):
+            is_notable = (
+                site in flow.terminators
+                or site in flow.prune_points
+                or site in self._poison
+                or word & insn.OPCODE_BITS == insn.CALL
+                or (word & insn.CLASS_MASK in insn.ARITHMETIC and word & insn.OP_MASK in _MASKINGS)
+            )
+            # Opcode 0 is the second half of a wide load.
+            if word & insn.OPCODE_BITS:
+                found.append((site, word, not is_notable))
+        return found, end
 
     def _goes_round(self, site: int, opcode: int, state: State) -> bool:
         """Tell whether an open-ended loop goes round at an instruction that ends a block."""

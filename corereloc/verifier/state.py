@@ -63,7 +63,7 @@ class Held(NamedTuple):
 
 
 class State:
-    __slots__ = ("forks", "frames", "held", "registers", "slots")
+    __slots__ = ("first_place", "forks", "frames", "held", "registers", "slots")
 
     def __init__(
         self, registers: list[Value], slots: dict[int, Slot], frames: tuple[Frame, ...], held: Held
@@ -72,6 +72,8 @@ class State:
         self.slots = slots
         self.frames = frames
         self.held = held
+        # The place of the current frame's R0.
+        self.first_place = (len(frames) - 1) * PLACES_PER_FRAME
         # The most branches that the verifier can have left for later on its way here.
         self.forks = 0
 
@@ -87,11 +89,6 @@ class State:
     def become(self, other: "State") -> None:
         self.registers[:], self.slots = other.registers, other.slots
         self.held, self.forks = other.held, other.forks
-
-    @property
-    def first_place(self) -> int:
-        """The place of the current frame's R0."""
-        return (len(self.frames) - 1) * PLACES_PER_FRAME
 
     def get(self, place: int) -> Slot:
         register = place - self.first_place
@@ -113,10 +110,12 @@ class State:
             self.slots[first + number] = self.registers[number]
         self.registers = _registers(arguments, len(self.frames))
         self.frames = (*self.frames, frame)
+        self.first_place += PLACES_PER_FRAME
 
     def leave(self, result: Value) -> None:
         end = self.first_place
         self.frames = self.frames[:-1]
+        self.first_place -= PLACES_PER_FRAME
         self.slots = {place: held for place, held in self.slots.items() if place < end}
         self.registers = _registers([], len(self.frames) - 1)
         self.registers[0] = result
