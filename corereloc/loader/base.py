@@ -46,6 +46,8 @@ class Loader(ABC):
     retypes_context_arguments = False
     # It mends what rustc writes and the kernel refuses: named pointers and unnamed parameters.
     mends_rust_btf = False
+    # It rewrites floating-point types for a kernel that takes none in an object's BTF.
+    lowers_floats = True
     # Where it cannot read the kernel's BTF, it loads the object as compiled.
     goes_on_without_btf = False
     default_license = b""

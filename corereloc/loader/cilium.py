@@ -42,6 +42,7 @@ class Cilium(Loader):
         }
     )
     loads_on_demand = True
+    lowers_floats = False
 
     def require_form(self, obj: BpfObject) -> None:
         if (section := obj.elf.first(".struct_ops")) and section.size:

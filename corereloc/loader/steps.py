@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 from fnmatch import fnmatchcase
 
-from corereloc.loader import abi, old_releases, struct_ops
+from corereloc.loader import abi, floats, old_releases, struct_ops
 from corereloc.loader.conditions import Settled
 from corereloc.loader.externs import Extern
 from corereloc.loader.linkage import DataUse, Linkage, MapUse, per_linkage
@@ -57,6 +57,8 @@ def load(
         if function.name not in left_out
     ]
     _meet_old_release(loaded)
+    if not opened.loader.lowers_floats:
+        floats.refuse(loaded)
     if loaded.loads_on_demand:
         together = (program for program in loaded.programs if program.autoload)
         loaded.joint_obstacles += [error for each in together for error in each.relocation_errors]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from corereloc.model import suggestions
 from corereloc.model.loaders import LIBBPF
 from corereloc.model.source import Location
 
@@ -430,11 +431,12 @@ class Report:
         for owner, forms, kernels in found.values():
             programs = tuple(dict.fromkeys(name for form in forms for name in form.programs))
             columns = [self.columns[at] for at in sorted(kernels)]
-            problems.append(
-                Problem(
-                    owner, next(iter(forms))._replace(programs=programs), columns, len(forms) > 1
-                )
+            is_one_stretch = max(kernels) - min(kernels) < len(kernels)
+            settings = suggestions.joined(
+                (f.settings for f in forms), is_one_stretch=is_one_stretch
             )
+            finding = next(iter(forms))._replace(programs=programs, settings=settings)
+            problems.append(Problem(owner, finding, columns, len(forms) > 1))
         return sorted(problems, key=lambda problem: SEVERITIES.index(problem.finding.severity))
 
     def histories(self) -> Iterator[tuple[str, str, list[Span]]]:

@@ -20,12 +20,14 @@ from corereloc.loader.sections import Hook
 from corereloc.model.verdict import LOADS, Finding, Outcome
 from corereloc.rules import attachment
 from corereloc.rules.declared import declared_context
+from corereloc.rules.loading.mixed_program_array import sharers_of
 
 # The findings that an application avoids by not loading the program on such a kernel.
 _OF_HOOKS = ("missing-target", "cannot-attach", "needs-kernel-btf", "unsupported-program")
 _OF_CODE = (
     *("missing-helper", "missing-kfunc", "missing-context-field", "unsupported-instruction"),
     *("live-poison", "skipped-map", "no-alternative", "unsupported-map", "rejected"),
+    *("unproved", "too-complex"),
 )
 _SECTIONS_BY_CONTEXT = {
     "__sk_buff": "tc",
@@ -120,6 +122,9 @@ class _Advisor:
             return _Lines(families, ("sections",), comment="their types alone, with no target")
         if finding.code == "no-attach-target" and programs and not programs[0].member:
             return self._target_to_name(programs[0])
+        if finding.code == "invalid-object" and (apart := self._loaded_apart(finding.subject)):
+            comment = "it loads these apart, with another array; check them in a run of their own"
+            return _Lines({"skip": _literal(apart)}, comment=comment)
         if lines := self._for_map(finding):
             return lines
         if finding.code in _OF_HOOKS and (lines := self._alternatives(programs)):
@@ -130,6 +135,13 @@ class _Advisor:
             condition = self._condition(self._lacked(finding, programs[0]))
             return _Lines({"skip": _literal(finding.programs)}, (), condition)
         return None
+
+    def _loaded_apart(self, array: str) -> list[str]:
+        """Name the programs that share a program array, and are not of its commonest type."""
+        sharers = (p for each, own in sharers_of(self._loaded) if each.name == array for p in own)
+        types = {program.name: program.hook.program_type for program in sharers if program.hook}
+        kept = max(sorted(types.values()), key=list(types.values()).count, default=None)
+        return [name for name, its_type in types.items() if its_type != kept]
 
     def _target_to_name(self, program: LoadedProgram) -> _Lines:
         name = glob.escape(program.name)

@@ -3,7 +3,7 @@
 from corereloc.capabilities.row import Capability
 from corereloc.loader.externs import doubt
 from corereloc.loader.loaded import LoadedProgram
-from corereloc.model.verdict import Finding
+from corereloc.model.verdict import Finding, Remedy
 from corereloc.relo.relocation import CoreRelocation
 from corereloc.rules import rewrites
 from corereloc.rules.loading import too_complex
@@ -103,7 +103,8 @@ def finding_for(program: LoadedProgram, rejection: Rejection, cause: Capability 
             found=_span(demand, rejection.possible),
         )
     location = program.obj.location_at(rejection.site)
-    return finding._replace(location=location, notes=tuple(notes), fix=fix)
+    remedy = Remedy(lacks=cause.name) if cause and not cause.is_restriction else None
+    return finding._replace(location=location, notes=tuple(notes), fix=fix, remedy=remedy)
 
 
 def as_doubt(finding: Finding, reason: str) -> Finding:

@@ -143,6 +143,15 @@ CASES = {
     "error_in_unused_function": """
         __noinline int unused(struct task_struct *tasks) { return tasks[100].tgid; }"""
     + _BYSTANDER,
+    "floats": """
+        struct sample { long count; struct { double *means[2]; } *more; };
+        MAP(HASH, samples, __type(key, int); __type(value, struct sample); __uint(max_entries, 4));
+        static __noinline int count(volatile struct sample *s) { return s->count; }
+        PROGRAM in_map(void *c) { return LOOK_UP(samples); }
+        PROGRAM in_prototype(void *c) { struct sample s = { (long)c }; return count(&s); }"""
+    + _BYSTANDER,
+    "float_variable": "volatile float scale; PROGRAM f(void *c) { return *(volatile int *)&scale; }"
+    + _BYSTANDER,
     "bare_syscall_name": 'SEC("kprobe/sys_execve") int f(void *c) { return 0; }',
 }
 

@@ -6,6 +6,7 @@ import pytest
 
 from corereloc import cli, settings, tomltext
 from corereloc.capabilities.rows import all_rows
+from corereloc.model.verdict import Column, Finding, Outcome, Report
 from tests.unit.application.conftest import HOOKS, MAP, SIZED
 from tests.unit.rules.loading import test_maps
 
@@ -30,6 +31,10 @@ CASES = [
             read_kernel(&n, 4, &((struct file *)current_task())->gone);
             return n;
         }"""),
+    ("it loads these apart", FINE + MAP.format(type=3, fields=SIZED, name="jumps") + """
+        #define JUMP { ((long (*)(void *, void *, int))12)(c, &jumps, 0); return 0; }
+        SEC("socket") int filter(void *c) JUMP
+        SEC("xdp") int early(void *c) JUMP"""),
     ("[sections]", FINE + ODD + 'SEC("mine") int odd(void *c) { return 0; }'),
     ("skip =", FINE + ODD + 'SEC("tp_btf/gone") int odd(void *c) { return 0; }'),
 ]  # fmt: skip
@@ -70,6 +75,29 @@ def test_the_help_names_a_loader_that_takes_the_object(project):
     assert project(source, lines)[0] == 0
     conditional = '[[when]]\nkernel = "6.1"\nskip = ["always"]'
     assert project(source, conditional, "--loader", "cilium")[0] == 0
+
+
+def _when(series, program="f"):
+    return f'[[when]]\nkernel = "=={series}"\nskip = ["{program}"]'
+
+
+@pytest.mark.parametrize(
+    ("by_release", "conditions"),
+    [
+        ({"5.10.1": _when("5.10"), "5.10.9": _when("5.10"), "6.1.0": None}, ["==5.10"]),
+        ({"5.10.1": _when("5.10"), "6.1.0": _when("6.1"), "6.6.0": None}, [">=5.10, <=6.1"]),
+        ({"5.10.1": _when("5.10"), "6.1.0": None, "6.6.0": _when("6.6")}, ["==5.10", "==6.6"]),
+        ({"5.10.1": _when("5.10"), "6.1.0": _when("6.1", "g")}, ["==5.10", "==6.1"]),
+    ],
+)
+def test_the_help_covers_every_series_that_has_the_problem(by_release, conditions):
+    def column(release, lines):
+        findings = (Finding("cannot-attach", "warning", "gone", "hook", settings=lines),)
+        return Column(release, release, (Outcome("loads", findings=findings if lines else ()),))
+
+    (problem,) = Report("check", ["a.o"], [column(*each) for each in by_release.items()]).problems
+    tables = tomllib.loads(problem.finding.settings)["when"]
+    assert [table["kernel"] for table in tables] == conditions
 
 
 def test_any_text_is_written_as_valid_toml():
