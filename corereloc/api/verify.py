@@ -146,6 +146,10 @@ def in_guests(
 
     def judge(kernel: Kernel) -> list[Outcome]:
         target = Target(as_set_up(kernel, setup))
+        image = guests.BootImage(target.kernel)
+        if each > 1 and sum(len(obj.code) for obj in objects) > guests.INSTRUCTIONS_PER_GUEST:
+            # If every answer is remembered, this is wasted, but only on a core that was idle.
+            image.start()
 
         def hand_off(loaded: LoadedObject) -> Handoff:
             return Handoff(loaded, whole_log=whole_log, test_run=test_run, attach=True)
@@ -155,11 +159,11 @@ def in_guests(
 
         def ask(plans: list[LoadedObject]) -> list[Outcome]:
             handoffs = list(map(hand_off, plans))
-            return guests.Inquiry(target.kernel, handoffs, stop, options).outcomes()
+            return guests.Inquiry(target.kernel, handoffs, stop, options, image).outcomes()
 
         planned = [columns.or_unreadable(partial(plan, obj)) for obj in objects]
         handoffs = [item for item in planned if isinstance(item, Handoff)]
-        inquiry = guests.Inquiry(target.kernel, handoffs, stop, options)
+        inquiry = guests.Inquiry(target.kernel, handoffs, stop, options, image)
         try:
             predictions = (
                 predictor.predict_all(target, stop) if predictor else [None] * len(objects)

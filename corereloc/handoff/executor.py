@@ -33,6 +33,7 @@ CLAIMED_BY_FIRST_USER = (
 
 _LOG_TAIL_CHARACTERS = 3000
 _MOST_LOG_BYTES = 1 << 28
+_MOST_KEPT_OPEN = 500
 # The map type of a jump table, and its value: the target, then room for the kernel's own use.
 _INSN_ARRAY, _JUMP_TARGET = 34, struct.Struct("I12x")
 
@@ -129,7 +130,11 @@ class Executor:
                     if request["btf"] and not self._btf:
                         yield {"stage": "btf", "name": "", "errno": 0, "log": ""}
             finally:
-                self._close_from(shared)
+                # Freeing a program takes a guest a tenth as long as loading it, so that can wait.
+                # Maps that the step made may be large.
+                is_small = len(self._open) == shared + 1 and shared < _MOST_KEPT_OPEN
+                if not (self._attacher and is_small):
+                    self._close_from(shared)
         except _MapError as error:
             yield _map_reply(error)
         except UnaskedError as error:

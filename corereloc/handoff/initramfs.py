@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from functools import cache
+from hashlib import sha256
 from importlib.util import MAGIC_NUMBER
 
 from corereloc import files
@@ -18,7 +19,7 @@ from corereloc.elf import MAGIC, Elf
 from corereloc.errors import CannotAskError
 from corereloc.handoff import bcc, qemu, userspace
 from corereloc.handoff.host import open_bcc
-from corereloc.kernel.cache import Entry
+from corereloc.kernel.cache import Entry, identity
 
 _PACKAGES = ("corereloc", "corereloc.handoff", "corereloc.kernel")
 _ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
@@ -150,5 +151,11 @@ def runtime(architecture: str) -> bytes:
     require_runtime(architecture)
     if architecture != qemu.host_architecture():
         return debians_runtime(architecture)
-    contents = dict(_this_machines_files()) | _own_modules()
-    return _packed(contents, as_bytecode=True) + archive({"start.py": _START})
+    own = _own_modules()
+    # Installing or upgrading any library rewrites the linker's cache.
+    sources = [path for path in (sys.executable, "/etc/ld.so.cache") if os.path.exists(path)]
+    made_from = repr((own, os.environ.get("LD_LIBRARY_PATH"), list(map(identity, sources))))
+    packed = Entry(sha256(made_from.encode()).hexdigest()).remember(
+        "runtime", lambda: _packed(dict(_this_machines_files()) | own, as_bytecode=True)
+    )
+    return packed + archive({"start.py": _START})

@@ -22,7 +22,8 @@ SILENCE_SECONDS = 120
 _MEMORY_MIB = 1024
 # Each of these saves time under emulation, and none is read by the verifier.
 _KERNEL_OPTIONS = (
-    "panic=-1 oops=panic quiet cryptomgr.notests nokaslr rodata=off rcupdate.rcu_expedited=1"
+    "panic=-1 oops=panic quiet cryptomgr.notests nokaslr rodata=off rcupdate.rcu_expedited=1 "
+    "noreplace-smp thash_entries=512 uhash_entries=256 dhash_entries=4096 ihash_entries=4096"
 )
 _CONSOLE_BYTES, _CONSOLE_LINES = 1 << 16, 15
 _ARM64_MAGIC_AT, _ARM64_MAGIC = 0x38, b"ARM\x64"
@@ -75,6 +76,11 @@ def require_qemu(architecture: str) -> None:
         )
 
 
+def may_boot(kernel: Kernel) -> bool:
+    has_image = kernel.origin.form not in (forms.BTF, forms.CAPTURE)
+    return has_image and architecture_of(kernel.btf) in _PLATFORMS
+
+
 def boot_image(kernel: Kernel) -> bytes:
     """Return what QEMU should start. A bare vmlinux is quickest, if it has a PVH entry."""
     from corereloc.kernel.image import unwrap
@@ -84,7 +90,7 @@ def boot_image(kernel: Kernel) -> bytes:
         raise CannotAskError(
             kernel.label, f"is for {architecture}, and guests are x86-64 or arm64", "use `check`"
         )
-    if kernel.origin.form not in (forms.BTF, forms.CAPTURE) and architecture:
+    if may_boot(kernel):
         image, config = kernel.boot_image, kernel.config
         if forms.form_of(image) == forms.BZIMAGE and not (config and config.get("CONFIG_PVH")):
             return image

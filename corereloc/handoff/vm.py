@@ -4,7 +4,7 @@ import contextlib
 import marshal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from corereloc.kernel.live import Observation
 
 # One more guest pays for its boot from about this many instructions to verify.
-_INSTRUCTIONS_PER_GUEST = 25_000
+INSTRUCTIONS_PER_GUEST = 25_000
 # Loading and attaching even the smallest program takes as long as this many instructions do.
 _INSTRUCTIONS_PER_PROGRAM = 1000
 
@@ -93,6 +93,23 @@ class Session:
         return observations[0]
 
 
+class BootImage:
+    """Unpacking takes as long as preparing a large object does, so it can be started ahead."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._unpacking: Future[bytes] | None = None
+
+    def start(self) -> "Future[bytes]":
+        if self._unpacking is None:
+            # A kernel's parts are read by one thread only.
+            _ = self._kernel.config, qemu.may_boot(self._kernel) and self._kernel.boot_image
+            other = ThreadPoolExecutor(1)
+            self._unpacking = other.submit(qemu.boot_image, self._kernel)
+            other.shutdown(wait=False)
+        return self._unpacking
+
+
 class Launcher:
     """Starts any number of guests that are alike."""
 
@@ -103,14 +120,12 @@ class Launcher:
         modules: Sequence[str],
         stop: threading.Event,
         silence: float = qemu.SILENCE_SECONDS,
+        image: BootImage | None = None,
     ) -> None:
-        with ThreadPoolExecutor(1) as other:
-            # Each of the two mostly waits on a library or a process, so they overlap.
-            image = other.submit(qemu.boot_image, kernel)
-            architecture = architecture_of(kernel.btf)
-            can_boot = architecture in userspace.ARCHITECTURES
-            runtime = initramfs.runtime(architecture) if can_boot else b""
-            self._image = image.result()
+        unpacking, architecture = (image or BootImage(kernel)).start(), architecture_of(kernel.btf)
+        can_boot = architecture in userspace.ARCHITECTURES
+        runtime = initramfs.runtime(architecture) if can_boot else b""
+        self._image = unpacking.result()
         job = marshal.dumps((list(module_binaries(kernel, modules).items()), list(requests)), 4)
         self._files = runtime + initramfs.archive({guest.JOB[1:]: job})
         self._options = f"{boot_options(kernel)} {initramfs.COMMAND_LINE}"
@@ -152,9 +167,15 @@ class Inquiry:
     """Some objects on their way through guests. They work while the caller does something else."""
 
     def __init__(
-        self, kernel: Kernel, handoffs: list[Handoff], stop: threading.Event, options: Options
+        self,
+        kernel: Kernel,
+        handoffs: list[Handoff],
+        stop: threading.Event,
+        options: Options,
+        image: BootImage,
     ) -> None:
         self._kernel = kernel
+        self._image = image
         self._handoffs = handoffs
         self._stop = stop
         self._options = options
@@ -189,7 +210,9 @@ class Inquiry:
         requests = [h.request if n in asked else None for n, h in enumerate(self._handoffs)]
         modules = [name for number in sorted(asked) for name in self._handoffs[number].modules]
         try:
-            launcher = Launcher(self._kernel, requests, modules, self._stop, self._options.silence)
+            launcher = Launcher(
+                self._kernel, requests, modules, self._stop, self._options.silence, self._image
+            )
         except CannotAskError as error:
             subject = "the kernel" if error.subject == self._kernel.label else error.subject
             loss = LostError(f"{subject} {error.cause}", remedy=error.remedy)
@@ -198,7 +221,7 @@ class Inquiry:
             self._handoffs[task.request].instructions(task.step) + _INSTRUCTIONS_PER_PROGRAM
             for task in tasks
         )
-        guests = min(self._options.guests, 1 + work // _INSTRUCTIONS_PER_GUEST)
+        guests = min(self._options.guests, 1 + work // INSTRUCTIONS_PER_GUEST)
         return Dispatch(tasks, launcher.start, guests, self._stop).answers
 
     def outcomes(self) -> list[Outcome]:

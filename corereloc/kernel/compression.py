@@ -15,12 +15,13 @@ from corereloc.errors import InputError, damaged
 from corereloc.files import Buffer
 from corereloc.kernel import forms
 
-# zlib and zstd cannot cap one call's output, so a small input does it for them.
+# zlib's output is capped by giving it little at a time.
 _INPUT_BYTES = 4096
 # The others take more with each call, since threads contend for the interpreter between calls.
 _MOST_INPUT_BYTES = 256 << 10
 _OUTPUT_BYTES = limits.MIB
 _IN_MEMORY_BYTES = 96 * limits.MIB
+_ZSTD_HEADER_BYTES = 18
 _LZ4_LEGACY_BLOCK_BYTES = 8 * limits.MIB
 
 
@@ -51,10 +52,6 @@ def _decoder(magic: bytes) -> tuple[Any, type[Exception]]:
         return lzma.LZMADecompressor(memlimit=512 * limits.MIB), lzma.LZMAError
     if magic == forms.BZIP2:
         return bz2.BZ2Decompressor(), OSError
-    if magic == forms.ZSTD:
-        import zstandard
-
-        return zstandard.ZstdDecompressor().decompressobj(), zstandard.ZstdError
     import lz4.frame
 
     return lz4.frame.LZ4FrameDecompressor(), RuntimeError
@@ -86,6 +83,39 @@ def _frames(data: memoryview, magic: bytes) -> _Pieces:
         at -= len(decoder.unused_data or b"")
 
 
+def _zstd_frame_end(data: memoryview, at: int) -> int:
+    """The library's reader does not tell this. It is past the data's end if the frame is cut."""
+    import zstandard
+
+    head = data[at : at + _ZSTD_HEADER_BYTES]
+    at, is_last = at + zstandard.frame_header_size(head), False
+    while not is_last and at < len(data):
+        block = int.from_bytes(data[at : at + 3], "little")
+        is_last, is_one_byte_repeated = bool(block & 1), block >> 1 & 3 == 1
+        at += 3 + (1 if is_one_byte_repeated else block >> 3)
+    has_checksum: bool = zstandard.get_frame_parameters(head).has_checksum
+    return at + 4 * has_checksum if is_last else len(data) + 1
+
+
+def _zstd_frames(data: memoryview) -> _Pieces:
+    import zstandard
+
+    at, decoder = 0, zstandard.ZstdDecompressor()
+    try:
+        while data[at : at + len(forms.ZSTD)] == forms.ZSTD:
+            start, at = at, _zstd_frame_end(data, at)
+            with decoder.stream_reader(data[start:at]) as frame:
+                # Some callers want only the first bytes.
+                piece = frame.read(_INPUT_BYTES)
+                while piece:
+                    yield piece, min(at, len(data))
+                    piece = frame.read(min(8 * len(piece), 4 * _OUTPUT_BYTES))
+            if at > len(data):
+                raise CorruptError("it ends early")
+    except zstandard.ZstdError as error:
+        raise CorruptError(str(error)) from None
+
+
 def _lz4_legacy_blocks(data: memoryview) -> _Pieces:
     import lz4.block
 
@@ -114,7 +144,8 @@ def pieces(data: Buffer | memoryview, label: str) -> Iterator[bytes]:
         return
     total = 0
     try:
-        source = _lz4_legacy_blocks(view) if magic == forms.LZ4_LEGACY else _frames(view, magic)
+        own_readers = {forms.LZ4_LEGACY: _lz4_legacy_blocks, forms.ZSTD: _zstd_frames}
+        source = own_readers[magic](view) if magic in own_readers else _frames(view, magic)
         for piece, consumed in source:
             total += len(piece)
             require_ordinary_ratio(total, consumed, label)

@@ -149,7 +149,7 @@ class Kernel:
             policy = observed(policy, live.lockdown(), live.active_lsms(), {})
         return policy.locked_down(self._lockdown)._replace(caps=self._caps)
 
-    @property
+    @cached_property
     def boot_image(self) -> bytes:
         return self._cache.remember(
             "image", lambda: image.bootable(self.origin.boot_image, self.label)[:]

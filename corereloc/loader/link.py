@@ -12,6 +12,8 @@ from corereloc.loader.loaded import LoadedProgram
 from corereloc.obj import insn
 from corereloc.obj.object import Function
 
+_LINE_WORDS = 4
+
 
 class Linked:
     """The instructions, with lists of those that wait for a descriptor or an address."""
@@ -111,19 +113,23 @@ class Linked:
             return
         self.code = array("Q", [swaps.get(word, word) for word in self.code])
 
-    def line_records(self) -> list[int]:
+    def line_records(self) -> "array[int]":
         """Return the kernel's line_info, as words."""
-        obj = self._program.obj
-        records: list[int] = []
+        obj, records = self._program.obj, array("I")
         for function in self.functions:
             block = obj.line_blocks.get(function.section.number)
             offsets, start = block.column(0) if block else (), function.symbol.value
-            own = range(
-                bisect_left(offsets, start), bisect_left(offsets, start + function.symbol.size)
-            )
-            if not (block and own):
-                return []
-            for at in own:
-                offset, *rest = block.words[at * block.record_words :][:4]
-                records += (max(offset - start, 0) // insn.BYTES + self.start_of[function], *rest)
+            first = bisect_left(offsets, start)
+            end = bisect_left(offsets, start + function.symbol.size)
+            if not (block and first < end):
+                return array("I")
+            own, base = array("I", bytes(4 * _LINE_WORDS * (end - first))), self.start_of[function]
+            places = [
+                (at - start) // insn.BYTES + base if at > start else base
+                for at in offsets[first:end]
+            ]
+            own[::_LINE_WORDS] = array("I", places)
+            for field in range(1, _LINE_WORDS):
+                own[field::_LINE_WORDS] = array("I", block.column(field)[first:end].tobytes())
+            records += own
         return records
