@@ -11,7 +11,7 @@ from corereloc.loader.loaded import LoadedObject, LoadedProgram
 from corereloc.loader.outcome import Findings, verdict_from
 from corereloc.loader.target import Target
 from corereloc.model.setup import Setup
-from corereloc.model.verdict import FAILS, Finding, Outcome, ProgramVerdict
+from corereloc.model.verdict import ERROR, FAILS, Finding, Outcome, ProgramVerdict
 from corereloc.obj.object import BpfObject
 from corereloc.relo.findings import count_statuses
 from corereloc.relo.resolver import Resolution
@@ -126,7 +126,8 @@ class _Check:
         found += _run(rule.PROGRAM, program)
         if any(finding.code == invalid_object.RULE.code for finding in found):
             return found
-        walked = liveness.settle(self._walker, program)
+        is_refused = any(finding.severity == ERROR for finding in found)
+        walked = liveness.settle(self._walker, program, is_refused=is_refused)
         self._undead |= walked.undead_sites
         foreign = wrong_architecture.foreign_registers(program, walked.walk)
         for finding, hazard in walked.obstacles:

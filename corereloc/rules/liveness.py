@@ -56,13 +56,16 @@ def _threatens(program: LoadedProgram, hazard: Hazard, sites: set[int]) -> bool:
     return False
 
 
-def settle(walker: Walker, program: LoadedProgram) -> Walked:
-    """An error stands only if the best verifier that the kernel may have gives it too."""
+def settle(walker: Walker, program: LoadedProgram, *, is_refused: bool) -> Walked:
+    """An error stands only if the best verifier that the kernel may have gives it too.
+
+    A program that `is_refused` never gets as far as the verifier's search.
+    """
     walk = walker.walk(program)
-    walked = _settle(walker, program, walk)
+    walked = _settle(walker, program, walk, is_refused)
     if not (walked.obstacles and walk.kernel and walk.kernel.assumed):
         return walked
-    hopeful = _settle(walker, program, walker.walk(program, is_hopeful=True))
+    hopeful = _settle(walker, program, walker.walk(program, is_hopeful=True), is_refused)
     at_best = {obstacle.hazard for obstacle in hopeful.obstacles}
     doubts = [
         Obstacle(_as_unsure(finding, hazard, _UNKNOWN_VERIFIER), hazard)
@@ -75,7 +78,7 @@ def settle(walker: Walker, program: LoadedProgram) -> Walked:
     return walked._replace(obstacles=hopeful.obstacles + doubts + others)
 
 
-def _settle(walker: Walker, program: LoadedProgram, walk: Walk) -> Walked:
+def _settle(walker: Walker, program: LoadedProgram, walk: Walk, is_refused: bool) -> Walked:
     walked = Walked(walker, walk, [], set())
     if walk.obstacle:
         message = f"cannot tell whether `{program.name}` loads: {walk.obstacle}"
@@ -98,7 +101,7 @@ def _settle(walker: Walker, program: LoadedProgram, walk: Walk) -> Walked:
         if hazard.kind == facts.POISON:
             walked.undead_sites.update(seen[hazard])
     # After an error the verifier stops, and what we make of the rest is only a guess.
-    has_failed = any(obstacle.finding.severity == ERROR for obstacle in walked.obstacles)
+    has_failed = is_refused or any(each.finding.severity == ERROR for each in walked.obstacles)
     if REJECTION in seen and _is_modelled(program) and not has_failed:
         found = _rejection(walker, program, walk)
         walked.obstacles.extend([Obstacle(found, REJECTION)] if found else [])

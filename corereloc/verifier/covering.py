@@ -76,13 +76,15 @@ class Covering:
                 return old is None or self._value(old, new, is_precise)
             if isinstance(old, Mixed):
                 return not old.options
-            is_scratch = self._leniency.spills and not new.spill_size
+            is_scratch = self._leniency.spills and not (new.spill_size or new.spoilt)
             stand_in = 0 if new.zeros == ALL_BYTES else values.UNKNOWN
             return is_scratch and self._value(old, stand_in, is_precise)
         if not isinstance(new, Bytes):
             if old.zeros or old.spill_size:
                 return False
             return self._leniency.scratch or (self._leniency.spills and isinstance(new, NUMBERS))
+        if new.spoilt & ~old.spoilt:
+            return False
         if old.zeros & ~new.zeros or (old.written & ~new.written and not self._leniency.scratch):
             return False
         if not old.spill_size:

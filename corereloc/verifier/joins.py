@@ -102,14 +102,23 @@ class Join:
                 spill = self._values(*spills)
             address = joined_address(a.address, b.address)
             size = 0 if spill is None else size
-            return Bytes(a.written & b.written, a.zeros & b.zeros, spill, size, a.zero, address)
+            return Bytes(
+                a.written & b.written,
+                a.zeros & b.zeros,
+                spill,
+                size,
+                a.zero,
+                address,
+                a.spoilt | b.spoilt,
+            )
         parts: Any
         whole: Any
         parts, whole = (a, b) if isinstance(a, Bytes) else (b, a)
         if parts.zeros == ALL_BYTES:
             return self._values(*((0, whole) if parts is a else (whole, 0)))
         if isinstance(whole, NUMBERS):
-            return Bytes(parts.written, address=joined_address(parts.address, address_of(whole)))
+            address = joined_address(parts.address, address_of(whole))
+            return Bytes(parts.written, address=address, spoilt=parts.spoilt)
         return Mixed(may_be_stack(whole))
 
     def _values(self, a: Value, b: Value) -> Value:

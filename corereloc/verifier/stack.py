@@ -40,6 +40,8 @@ from corereloc.verifier.values import (
 )
 
 Span = tuple[int, int]
+# The verifier tells by this byte alone whether a slot holds a spill.
+_FIRST_BYTE = 1
 
 
 def _mask(start: int, end: int) -> int:
@@ -56,13 +58,18 @@ def _pieces(depth: int, span: Span) -> tuple[tuple[int, int], ...]:
 
 
 def _overwritten(old: Slot, mask: int, zero: int | None = None) -> Bytes:
-    """A store to any part of a spill spoils all of it."""
+    """A store to any part of a spill ends all of it."""
     if not isinstance(old, Bytes):
         old = SCRATCH
     zeros = 0 if old.spill_size else old.zeros
+    spoilt = 0 if old.spoilt & _FIRST_BYTE else old.spoilt & ~mask
     if zero is None:
-        return Bytes(old.written | mask, zeros & ~mask, zero=old.zero)
-    return Bytes(old.written | mask, zeros | mask, zero=zero)
+        return Bytes(old.written | mask, zeros & ~mask, zero=old.zero, spoilt=spoilt)
+    return Bytes(old.written | mask, zeros | mask, zero=zero, spoilt=spoilt)
+
+
+def _spilled_bytes(held: Slot) -> int:
+    return held.spoilt | (1 << held.spill_size) - 1 if isinstance(held, Bytes) else ALL_BYTES
 
 
 def forget_everything(observer: Observer, state: State) -> None:
@@ -231,6 +238,9 @@ class Stack:
             if isinstance(old, Bytes):
                 zeros = old.zeros if value == 0 and not old.spill_size else new.zeros
                 new = new._replace(zeros=zeros, written=old.written if is_joined else new.written)
+            left = _spilled_bytes(old) & ~mask
+            if left and not self._observer.has(rows.VARIABLE_STORES_END_SPILLS):
+                new = new._replace(spoilt=left)
             state.slots[place] = new
 
     def load(self, state: State, site: int, word: int, pointer: Pointer, offset: int) -> Value:
@@ -262,6 +272,8 @@ class Stack:
                 observer.reject(demands.WHOLE_POINTER, site, STACK)
             held = Bytes(ALL_BYTES, 0, held, 8)
         spill = held.spill
+        if held.spoilt & (mask | _FIRST_BYTE):
+            observer.reject(demands.UNSPOILT, site, STACK)
         if size <= held.spill_size and is_at_start and isinstance(spill, NUMBERS):
             is_little = observer.obj.byte_order == "little"
             if size == held.spill_size or (self._spills_any_number and is_little):
@@ -314,7 +326,10 @@ class Stack:
         is_written = True
         for place, mask in pieces:
             held = slots.get(place, UNWRITTEN)
-            is_written = is_written and not (isinstance(held, Bytes) and mask & ~held.written)
+            if isinstance(held, Bytes):
+                is_written = is_written and not mask & ~held.written
+                if held.spoilt & mask and not held.spoilt & _FIRST_BYTE:
+                    observer.reject(demands.UNSPOILT, site, STACK)
             if observer.trail and (pointer.variable or not is_direct):
                 observer.trail.read(place)
         if is_written:

@@ -36,6 +36,8 @@ class Bytes(NamedTuple):
     zero: int = 0
     # The address that it holds, of which the verifier knows nothing.
     address: Address | None = None
+    # What is left of a spill after a store at a variable offset, where that cannot be read.
+    spoilt: int = 0
 
 
 SCRATCH, UNWRITTEN = Bytes(), Bytes(0)

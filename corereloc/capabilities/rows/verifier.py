@@ -80,6 +80,19 @@ VARIABLE_STACK_OFFSETS = Capability(
     proves("r0 = 0; *(u64 *)(r10 - 8) = r0; r6 &= 7; r6 += r10; r0 = *(u8 *)(r6 - 8)"),
     backports=("5.10.33",),
 )
+VARIABLE_STORES_END_SPILLS = Capability(
+    "variable-stores-end-spills",
+    "lets all of a word on the stack be read after a variable index has written part of it",
+    "7.1",
+    proves(
+        "r0 = 5; *(u64 *)(r10 - 8) = r0; r6 &= 3; r6 += r10; *(u8 *)(r6 - 8) = r0; "
+        "r0 = *(u8 *)(r10 - 1)"
+    ),
+    perhaps_since="7.0",
+    backports=("6.12.117", "7.0.13"),
+    lacked_by=("5.10.223", "6.1.176", *UP_TO_6_18, "6.19.14"),
+    needs=(VARIABLE_STACK_OFFSETS,),
+)
 UNWRITTEN_STACK_READS = Capability(
     "unwritten-stack-reads",
     "lets a program read stack that it has not written, above some that it has",

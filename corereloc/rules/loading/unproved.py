@@ -28,6 +28,7 @@ _MESSAGES = {
     demands.CONSTANT_OFFSET: "the verifier allows no variable offset into {what}",
     demands.ALIGNED: "the verifier cannot show that this access to {what} is aligned",
     demands.WRITTEN: "this reads bytes of {what} that may not have been written",
+    demands.UNSPOILT: "this reads a word of {what} that a variable index has written in part",
     demands.WRITABLE: "this writes to {what}, which the verifier does not allow",
     demands.NOT_NULL: "the verifier cannot show that the pointer to {what} is not null",
     demands.POINTER: "this goes through a value that the verifier does not take for a pointer",
