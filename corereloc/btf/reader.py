@@ -51,6 +51,7 @@ class Type:
     """One record of a BTF. Two handles on one record are the same object."""
 
     __slots__ = (
+        "_anonymous",
         "_bare",
         "_name",
         "_names",
@@ -74,6 +75,7 @@ class Type:
         self.size_or_id = size_or_id
         self._names: list[str] | None = None
         self._bare: Type | None = None
+        self._anonymous: list[Member] | None = None
 
     def __repr__(self) -> str:
         return f"<type {self.id} of kind {self.kind} {self.name!r}>"
@@ -176,11 +178,11 @@ class Type:
         return self._names
 
     def member(self, position: int) -> Member:
-        at = self.at + fmt.HEAD_WORDS + 3 * position
-        type_id, offset = self.btf.words[at + 1], self.btf.words[at + 2]
+        btf, at = self.btf, self.at + fmt.HEAD_WORDS + 3 * position
+        type, offset = btf[btf.words[at + 1]], btf.words[at + 2]
         offset_bits, width_bits = (offset & 0xFFFFFF, offset >> 24) if self.flag else (offset, 0)
-        name = self.names[position]
-        return Member(self, position, name, self.btf[type_id], offset_bits, width_bits)
+        name = (self._names or self.names)[position]
+        return Member(self, position, name, type, offset_bits, width_bits)
 
     @property
     def members(self) -> list[Member]:
@@ -188,10 +190,10 @@ class Type:
 
     def find_member(self, name: str) -> tuple[Member, ...] | None:
         """Return the anonymous members that lead to a member, and then the member itself."""
-        key = self, name
-        if key not in self.btf.member_paths:
-            self.btf.member_paths[key] = self._find_member(name, set(), 0)
-        return self.btf.member_paths[key]
+        key, known = (self, name), self.btf.member_paths
+        if key not in known:
+            known[key] = self._find_member(name, set(), 0)
+        return known[key]
 
     def _find_member(self, name: str, seen: set["Type"], depth: int) -> tuple[Member, ...] | None:
         if depth > limits.ACCESS_STEPS:
@@ -201,16 +203,22 @@ class Type:
             position = names.index(name)
         except ValueError:
             position = len(names)
-        anonymous = -1
-        for _ in range(names[:position].count("")):
-            anonymous = names.index("", anonymous + 1)
-            holder = self.member(anonymous)
+        for holder in self._anonymous_members():
+            if holder.position > position:
+                break
             inner = holder.type.bare
             if inner.kind in fmt.COMPOSITES and inner not in seen:
                 seen.add(inner)
                 if path := inner._find_member(name, seen, depth + 1):
                     return (holder, *path)
         return (self.member(position),) if position < len(names) else None
+
+    def _anonymous_members(self) -> list[Member]:
+        if self._anonymous is None:
+            names = self.names
+            places = [at for at, name in enumerate(names) if not name] if "" in names else ()
+            self._anonymous = list(map(self.member, places))
+        return self._anonymous
 
     def fields(self) -> Iterator[tuple[Member, int]]:
         """Yield each named member, through anonymous ones, with its bit offset in this type."""

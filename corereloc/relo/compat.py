@@ -16,7 +16,8 @@ _NEVER_COMPATIBLE = -1
 
 def field_shape(type: Type) -> FieldShape:
     """Return all that decides whether a field can stand for another."""
-    inner, lengths = type.unwrap_arrays()
+    bare = type.bare
+    inner, lengths = bare.unwrap_arrays() if bare.kind == fmt.ARRAY else (bare, ())
     kind, name = fmt.comparable(inner.kind), ""
     if kind == fmt.UNION:
         kind = fmt.STRUCT
@@ -30,9 +31,9 @@ def field_shape(type: Type) -> FieldShape:
 
 
 def fields_compatible(local: FieldShape, target: FieldShape) -> bool:
-    if local[:2] != target[:2] or local[1] == _NEVER_COMPATIBLE:
+    if local[1] == _NEVER_COMPATIBLE:
         return False
-    return local[2] == target[2] or not local[2] or not target[2]
+    return local == target or (local[:2] == target[:2] and not (local[2] and target[2]))
 
 
 def types_compatible(local: Type, target: Type) -> bool:

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from corereloc.obj import insn
@@ -48,8 +49,9 @@ def check(word: int, next_word: int, local: Measurement) -> Invalid | WrongLocal
     return None
 
 
+@lru_cache(maxsize=1 << 14)
 def rewrite(word: int, local: Measurement, target: Measurement) -> Patch | Invalid | UnsafeResize:
-    """Return the edit for a checked instruction."""
+    """Return the edit for a checked instruction. Neighbouring kernels mostly ask for the same."""
     if not insn.is_memory_access(word):
         is_wide = word & insn.OPCODE_BITS == insn.LD_IMM64
         upper_half = target.number & insn.IMM_BITS if is_wide else None

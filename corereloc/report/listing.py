@@ -6,7 +6,8 @@ then a row for each of the others. Lines that are still left put those in full t
 """
 
 from collections.abc import Iterator
-from itertools import groupby
+from functools import cache
+from itertools import chain, groupby
 
 from corereloc.model import verdict
 from corereloc.report import findings
@@ -24,28 +25,42 @@ class _Section:
         self.causes = causes
         # The first causes are shown in full, the next get a row each, and the rest are counted.
         self.in_full = self.listed = 0
+        # A section is drafted many times over, as it is fitted into a report.
+        self._whole, self._row = cache(self._draft_whole), cache(self._draft_row)
+        self._subjects = [shortened(cause.finding.subject, _LONGEST_SUBJECT) for cause in causes]
+        self._objects = [cause.objects for cause in causes]
 
     def draft(self) -> Page:
         page, names = self._page.draft(), self._names
-        for cause in self.causes[: self.in_full]:
+        for number in range(self.in_full):
             page.blank_line()
-            _in_full(page, self._digest, cause, verbose=False)
+            page.extend(self._whole(number))
         if not self.in_full:
             first = self.causes[0]
             page.prose(first.finding.message, lead=findings.tag(first.finding), hang=2)
             page.prose(self._where(first), indent=2, style="dim")
-        rows, rest = self.causes[self.in_full : self.listed], self.causes[max(self.listed, 1) :]
+        rows, rest = range(self.in_full, self.listed), self.causes[max(self.listed, 1) :]
         if rows:
             page.prose(f"{len(rows) + len(rest):,} more of this kind:", indent=2, style="bold")
-        for cause in rows:
-            page.prose(self._where(cause), lead=(f"{_subject(cause)}: ", "bold"), indent=4, hang=6)
+        for number in rows:
+            page.extend(self._row(number))
         if rest:
-            subjects = some(list(dict.fromkeys(map(_subject, rest))), 2)
-            objects = list(dict.fromkeys(name for cause in rest for name in cause.objects))
+            subjects = some(list(dict.fromkeys(self._subjects[-len(rest) :])), 2)
+            objects = list(dict.fromkeys(chain.from_iterable(self._objects[-len(rest) :])))
             text = f"{subjects}; in {names.some_objects(objects, 2)}" if objects else subjects
             lead = "  " if rows else (f"{len(rest):,} more of this kind: ", "bold")
             page.prose(text, lead=lead, indent=2, hang=6, style="dim")
         page.line()
+        return page
+
+    def _draft_whole(self, number: int) -> Page:
+        page = self._page.draft()
+        _in_full(page, self._digest, self.causes[number], verbose=False)
+        return page
+
+    def _draft_row(self, number: int) -> Page:
+        page, lead = self._page.draft(), (f"{self._subjects[number]}: ", "bold")
+        page.prose(self._where(self.causes[number]), lead=lead, indent=4, hang=6)
         return page
 
     def _where(self, cause: Cause) -> str:
@@ -60,10 +75,6 @@ class _Section:
         if len(report.columns) > 1 or not parts:
             parts.append(f"on {self._names.kernels(cause.columns)}")
         return " ".join(parts)
-
-
-def _subject(cause: Cause) -> str:
-    return shortened(cause.finding.subject, _LONGEST_SUBJECT)
 
 
 def facts(digest: Digest, cause: Cause, *, verbose: bool = False) -> dict[str, str]:

@@ -7,7 +7,6 @@ a line, and segments are never read as markup.
 import re
 import textwrap
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import IO
 
 from rich.cells import cell_len
@@ -34,9 +33,7 @@ def _text(span: Span) -> str:
     return printable(span if isinstance(span, str) else span[0])
 
 
-@lru_cache(maxsize=1024)
 def _wrapped(text: str, width: int, start_at: int, hang: int) -> tuple[str, ...]:
-    """A section is drafted many times over, as it is fitted into a report."""
     wrapper = textwrap.TextWrapper(
         width, " " * start_at, " " * hang, break_long_words=False, break_on_hyphens=False
     )
@@ -51,6 +48,7 @@ class Page:
         # rich would cut every line to nothing under COLUMNS=0, which stands for "not known".
         self.width = console.width = max(console.width or 80, 40)
         self._segments: list[Segment] = []
+        self.height = 0
 
     @classmethod
     def on(cls, stream: IO[str]) -> "Page":
@@ -62,16 +60,14 @@ class Page:
 
     def extend(self, draft: "Page") -> None:
         self._segments += draft._segments
-
-    @property
-    def height(self) -> int:
-        return sum(segment is _NEW_LINE for segment in self._segments)
+        self.height += draft.height
 
     def line(self, *spans: Span) -> None:
         for span in spans:
             style = None if isinstance(span, str) else Style.parse(STYLES.get(span[1], span[1]))
             self._segments.append(Segment(_text(span), style))
         self._segments.append(_NEW_LINE)
+        self.height += 1
 
     def blank_line(self) -> None:
         """Leave a gap, unless there is one already or the page is empty."""
@@ -127,4 +123,4 @@ class Page:
         with self.console.capture() as captured:
             self.console.print(Segments(self._segments), crop=False, end="")
         self.console.file.write(captured.get())
-        self._segments = []
+        self._segments, self.height = [], 0
