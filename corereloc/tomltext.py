@@ -18,7 +18,8 @@ def _character(letter: str) -> str:
 
 def value(item: Value) -> str:
     if isinstance(item, str):
-        return f'"{"".join(map(_character, item))}"'
+        is_plain = item.isprintable() and '"' not in item and "\\" not in item
+        return f'"{item if is_plain else "".join(map(_character, item))}"'
     if isinstance(item, int):
         return str(item)
     return f"[{', '.join(map(value, item))}]"

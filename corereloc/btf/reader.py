@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, wraps
 from itertools import count
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from corereloc import cstrings, limits
 from corereloc.btf import format as fmt
@@ -13,6 +13,7 @@ from corereloc.btf import index
 from corereloc.errors import InputError, damaged
 from corereloc.files import Buffer
 
+T = TypeVar("T")
 # Returns the named index table, from a cache or by calling the function that builds it.
 Remember = Callable[[str, Callable[[], bytes]], bytes]
 
@@ -250,8 +251,9 @@ class Type:
 
     @property
     def parameters(self) -> list[Parameter]:
-        names = self.names
-        return [Parameter(name, self.btf[self.tail(2 * at + 1)]) for at, name in enumerate(names)]
+        start = self.at + fmt.HEAD_WORDS + 1
+        ids = self.btf.words[start : start + 2 * self.vlen : 2]
+        return list(map(Parameter, self.names, map(self.btf.__getitem__, ids)))
 
     @property
     def placements(self) -> list[Placement]:
@@ -259,6 +261,20 @@ class Type:
             Placement(self.btf[self.tail(at)], self.tail(at + 1), self.tail(at + 2))
             for at in range(0, 3 * self.vlen, 3)
         ]
+
+
+def per_type(derive: Callable[[Type], T]) -> Callable[[Type], T]:
+    """Compute something once for a type. It is forgotten along with the type's table."""
+
+    @wraps(derive)
+    def remembered(type: Type) -> T:
+        known, key = type.btf.derived, (derive, type)
+        if key not in known:
+            known[key] = derive(type)
+        result: T = known[key]
+        return result
+
+    return remembered
 
 
 class Btf:
@@ -288,6 +304,7 @@ class Btf:
         self._remember = remember
         self._finders: dict[str, Callable[[str], Sequence[int]]] = {}
         self.member_paths: dict[tuple[Type, str], tuple[Member, ...] | None] = {}
+        self.derived: dict[object, Any] = {}
         self._flavors: dict[tuple[int, str], tuple[Type, ...]] = {}
         self._check_strings()
         self.first_id: int = base.end_id if base else 1
@@ -450,7 +467,7 @@ class Btf:
         """Return the first type of exactly this name, looking in the base first."""
         if self.base and (found := self.base.find(kind, name)):
             return found
-        for type in self._flavors.get((kind, name)) or self.flavors(kind, name):
+        for type in self.flavors(kind, name):
             if type.name == name:
                 return type
         return None

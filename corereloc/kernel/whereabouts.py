@@ -2,6 +2,7 @@
 
 import os
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from corereloc.btf import format as fmt
 from corereloc.kernel import module_names
@@ -23,11 +24,16 @@ def came_with_modules(kernel: Kernel) -> bool:
     return kernel.modules is not None and kernel.modules.count > picked
 
 
-def may_be_in_unseen_module(kernel: Kernel, kind: int, name: str) -> bool:
-    """Whether real kernels keep this name in a module, and this one's were not supplied."""
+@lru_cache(maxsize=4096)
+def _is_known_in_modules(kind: int, name: str) -> bool:
     is_symbol = kind in (fmt.FUNC, fmt.VAR)
     key = module_names.symbol_key(name) if is_symbol else module_names.type_key(name)
-    if key not in module_names.known_in_modules() or came_with_modules(kernel):
+    return key in module_names.known_in_modules()
+
+
+def may_be_in_unseen_module(kernel: Kernel, kind: int, name: str) -> bool:
+    """Whether real kernels keep this name in a module, and this one's were not supplied."""
+    if not _is_known_in_modules(kind, name) or came_with_modules(kernel):
         return False
     # Without CONFIG_MODULES, the struct is only declared.
     return kernel.btf.find(fmt.STRUCT, "module") is not None

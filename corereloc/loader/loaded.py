@@ -7,7 +7,7 @@ Nothing is copied or patched here. Code stays where it is in the object, and is 
 from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from corereloc.btf.format import LINKAGE_GLOBAL
 from corereloc.btf.reader import Member, Type
@@ -129,6 +129,8 @@ class LoadedProgram:
         self.kernel = owner.kernel
         self.capabilities = owner.capabilities
         self.function = function
+        # Its own function and its subprograms, in the order that they are linked.
+        self.functions = owner.linkage.linked[function]
         self.name = function.name
         # None if the loader cannot tell the program's type.
         self.hook = hook
@@ -145,20 +147,17 @@ class LoadedProgram:
         self.own_obstacles: list[Finding] = []
         # These alone can change when other programs are loaded with it.
         self.relocation_errors: list[Finding] = []
+        # What a rule has worked out about it.
+        self.derived: dict[object, Any] = {}
 
     def with_resolution(self, resolution: Resolution) -> "LoadedProgram":
         twin = copy(self)
-        twin.resolution = resolution
+        twin.resolution, twin.derived = resolution, {}
         return twin
 
     @property
     def obstacles(self) -> list[Finding]:
         return self.relocation_errors + self.own_obstacles
-
-    @property
-    def functions(self) -> list[Function]:
-        """Its own function and its subprograms, in the order that they are linked."""
-        return self.linkage.linked[self.function]
 
     @cached_property
     def kind(self) -> str:

@@ -126,8 +126,10 @@ def _autoloaded(
 
 
 def _section_of(program: Function, setup: Setup) -> str:
-    given = [name for glob, name in setup.sections.items() if fnmatchcase(program.name, glob)]
-    return given[-1] if given else program.section.name
+    name = program.section.name
+    for glob, given in setup.sections.items():
+        name = given if fnmatchcase(program.name, glob) else name
+    return name
 
 
 def _assumed_sizes(loaded: LoadedObject) -> Iterator[Finding]:

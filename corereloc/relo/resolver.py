@@ -88,9 +88,19 @@ class Resolution:
     def _by_relocation(self) -> dict[CoreRelocation | None, Group]:
         return {group.relocation: group for group in self._settled}
 
+    @cached_property
+    def _relocations(self) -> dict[int, CoreRelocation]:
+        return relocations_by_site(self.obj)
+
     def group_at(self, site: int) -> Group | None:
-        relocation = relocations_by_site(self.obj).get(site)
+        relocation = self._relocations.get(site)
         return self._narrowed.get(site) or self._by_relocation.get(relocation)
+
+    def word_at(self, site: int) -> int:
+        """Return one instruction as `code` has it, without patching all the others."""
+        group, word = self.group_at(site), self.obj.code[site]
+        edit = group.answer.patch if group else None
+        return word & edit.keep | edit.put if edit else word
 
     def with_status(self, status: str) -> list[Group]:
         if status not in self._by_status:

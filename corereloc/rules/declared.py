@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.reader import Type, per_type
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.obj.object import BpfObject, Function, per_object
 from corereloc.rules.types import pointee_of
@@ -65,6 +65,11 @@ def _parse(obj: BpfObject, program: Function) -> list[Declared]:
 def declared_context(program: LoadedProgram) -> Type | None:
     """Return the struct that a program declares its context as."""
     declared = program.linkage.declarations.get(program.function)
-    parameters = declared.referent.parameters if declared else []
+    return _context_of(declared) if declared else None
+
+
+@per_type
+def _context_of(function: Type) -> Type | None:
+    parameters = function.referent.parameters
     context = pointee_of(parameters[0].type) if parameters else None
     return context if context and context.kind == fmt.STRUCT else None

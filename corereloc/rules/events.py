@@ -14,12 +14,16 @@ from corereloc.verifier.walks import Walk
 
 def context_bytes_read(program: LoadedProgram, walk: Walk) -> int:
     """Return how far into its context a program loads. What a helper copies is not counted."""
-    seen, code = walk.seen, program.resolution.code
-    sites = {site for fact, site in seen.facts.items() if isinstance(fact, facts.ContextRead)}
-    for hazard, places in seen.hazards.items():
-        if hazard.kind == facts.CONTEXT_ACCESS:
-            sites |= places
-    loads = [code[site] for site in sites if insn.is_memory_access(code[site])]
+    seen = walk.seen
+    if context_bytes_read not in seen.derived:
+        sites = {site for _, site in seen.of_type(facts.ContextRead)}
+        sites.update(
+            *(at for each, at in seen.hazards.items() if each.kind == facts.CONTEXT_ACCESS)
+        )
+        code = program.obj.code
+        seen.derived[context_bytes_read] = [at for at in sites if insn.is_memory_access(code[at])]
+    words = map(program.resolution.word_at, seen.derived[context_bytes_read])
+    loads = filter(insn.is_memory_access, words)
     return max((insn.offset(word) + insn.access_bytes(word) for word in loads), default=0)
 
 

@@ -113,6 +113,16 @@ def field_of(resolution: Resolution, relocation: CoreRelocation) -> Field | None
     return None
 
 
+def matches_in(resolution: Resolution) -> dict[CoreRelocation, Spec]:
+    """Return the kernel's side of each relocation that `field_of` has a field for."""
+    return {
+        relocation: answer.match
+        for relocation, answer, sites, _ in resolution.groups
+        if answer.match and answer.value is not None and relocation.spec.steps
+        if sites is relocation.sites or relocation.sites[0] in sites
+    }
+
+
 def field_in(resolution: Resolution, fact: facts.Fact) -> Field | None:
     """Return the field that a fact is about. For an unrelocated read, that is the pointer."""
     if isinstance(fact, facts.Used):

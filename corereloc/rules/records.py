@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Btf, Type
+from corereloc.btf.reader import Btf, Type, per_type
 from corereloc.kernel.target import Kernel
 from corereloc.kernel.tracepoints import Field
 from corereloc.kernel.whereabouts import TRACEPOINT_TYPE
@@ -43,7 +43,7 @@ class Record(NamedTuple):
     @property
     def offsets(self) -> dict[str, int]:
         """A syscall's fields go by their own names, and by those in the struct."""
-        named = _slots_of(self.struct) if self.struct else []
+        named = _slots_of(self.struct) if self.struct else ()
         return {slot.name: slot.offset for slot in (*named, *self.slots)}
 
     def after_usual_header(self) -> "Record":
@@ -96,6 +96,7 @@ def _slot_from(field: Field) -> Slot:
     return Slot(field.name, field.offset, field.size, alignment, is_pointer)
 
 
+@per_type
 def _slots_of(struct: Type) -> list[Slot]:
     slots = []
     for member in struct.members[1:]:
@@ -110,6 +111,7 @@ def _is_alike(struct: Type, slots: list[Slot]) -> bool:
     return [slot[:2] for slot in _slots_of(struct) if slot.size] == [s[:2] for s in slots if s.size]
 
 
+@per_type
 def _parameters(function: Type) -> tuple[str, ...]:
     prototype = prototype_of(function)
     return (

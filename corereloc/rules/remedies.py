@@ -7,6 +7,7 @@ of any file, however many it has already.
 import glob
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from corereloc import tomltext
@@ -89,6 +90,7 @@ def _literal(names: Iterable[str]) -> list[str]:
     return [glob.escape(name) for name in names]
 
 
+@lru_cache(maxsize=4096)
 def _hooked(hook: Hook | None) -> tuple[bool, str] | None:
     """Return whether a hook is at a function's exit, and what it is on, however it gets there."""
     if hook is None or not hook.target:

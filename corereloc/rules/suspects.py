@@ -4,14 +4,14 @@ A large object reads tens of thousands of fields, and the kernel has nearly all 
 """
 
 from collections import defaultdict
-from functools import cached_property
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
 from corereloc.btf.reader import Type
 from corereloc.relo.relocation import CoreRelocation
 from corereloc.relo.resolver import Resolution
-from corereloc.rules.fields import Field, field_of
+from corereloc.relo.spec import Accessor
+from corereloc.rules.fields import matches_in
 from corereloc.rules.types import pointee_of
 from corereloc.verifier import facts
 from corereloc.verifier.facts import Fact, Observations
@@ -53,27 +53,24 @@ def _is_same_number(ours: Type, theirs: Type) -> bool:
     return ours.kind == fmt.PTR or (ours.kind == fmt.INT and ours.is_signed == theirs.is_signed)
 
 
-def _is_as_declared(field: Field) -> bool:
-    return not field.is_bitfield and _is_same_number(field.our_type, field.their_type)
+def _is_as_declared(ours: Accessor, theirs: Accessor) -> bool:
+    is_bitfield = getattr(ours, "width_bits", 0) or getattr(theirs, "width_bits", 0)
+    return not is_bitfield and _is_same_number(ours.type.bare, theirs.type.bare)
 
 
 class Suspects:
     def __init__(self, resolution: Resolution) -> None:
-        self._resolution = resolution
         self._sound_links: set[_Link] = set()
-
-    @cached_property
-    def _fields(self) -> dict[CoreRelocation, Field]:
-        fields = (field_of(self._resolution, group.relocation) for group in self._resolution.groups)
-        return {field.relocation: field for field in fields if field}
-
-    @cached_property
-    def _changed(self) -> set[CoreRelocation]:
-        return {key for key, field in self._fields.items() if not _is_as_declared(field)}
+        self._matches = matches_in(resolution)
+        self._changed = {
+            relocation
+            for relocation, match in self._matches.items()
+            if not _is_as_declared(relocation.spec.steps[-1], match.steps[-1])
+        }
 
     def _is_sound(self, link: _Link) -> bool:
-        pointer, field = map(self._fields.get, link)
-        return not (pointer and field) or pointee_of(pointer.their_type) is field.match.root.bare
+        pointer, field = map(self._matches.get, link)
+        return not (pointer and field) or pointee_of(pointer.steps[-1].type) is field.root.bare
 
     def among(self, seen: Observations) -> list[tuple[Fact, int]]:
         """Return facts with their sites, in the walk's order. `Rule.on_fact` says which."""

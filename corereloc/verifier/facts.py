@@ -1,7 +1,7 @@
 """What a walk finds out. Nothing here depends on where a kernel keeps its fields."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from corereloc.obj.object import Function
 from corereloc.relo.relocation import CoreRelocation
@@ -89,6 +89,7 @@ class Used(NamedTuple):
 
 
 Fact = Read | Based | Stepped | Unrelocated | ContextRead | Used
+F = TypeVar("F", bound=Fact)
 
 
 @dataclass(slots=True)
@@ -110,3 +111,12 @@ class Observations:
     needs_full_search: bool = False
     # What a rule has worked out from these alone, for every kernel that shares the walk.
     derived: dict[object, Any] = field(default_factory=dict)
+
+    def of_type(self, kind: type[F]) -> list[tuple[F, int]]:
+        """Return one class of facts, with their sites. A walk serves many kernels."""
+        found: list[tuple[F, int]] | None = self.derived.get(kind)
+        if found is None:
+            found = self.derived[kind] = [
+                (fact, site) for fact, site in self.facts.items() if isinstance(fact, kind)
+            ]
+        return found

@@ -136,13 +136,13 @@ def _is_trusted(program: LoadedProgram, signature: Signature) -> bool:
 
 def result_range(has: Has, program: LoadedProgram) -> Results | None:
     """Return None if it may return anything, or nothing."""
-    hook, signature = program.hook, program.signature
+    hook = program.hook
     if hook is None:
         return None
     if hook.program_type != "lsm":
         found = results.allowed(has, hook.program_type, hook.attach_type)
         return Results(*found) if found else None
-    if signature is None:
+    if (signature := program.signature) is None:
         return None
     is_void = not signature.prototype.referent.id
     if hook.attach_type == "lsm_cgroup":

@@ -142,10 +142,13 @@ class Questions:
         self._open_defaults = open_defaults
         # A stand-in for a kernel is of no release, and is taken to have the best of verifiers.
         self._is_hopeful = is_hopeful or loaded.capabilities.level is None
+        # All objects share the answers that depend on the kernel alone, and which were assumed.
+        shared = loaded.capabilities.derived.setdefault((Questions, self._is_hopeful), ({}, set()))
+        self._of_kernel: dict[object, object] = shared[0]
+        self.assumed: set[object] = shared[1]
         self.answers = _Answers(self._answer)
+        self.answers.update(self._of_kernel)
         self.ask: Callable[[object], Any] = self.answers.__getitem__
-        # The questions whose answers were assumed.
-        self.assumed: set[object] = set()
 
     def agrees_with(self, asked: dict[object, object]) -> bool:
         return list(map(self.ask, asked)) == list(asked.values())
@@ -185,12 +188,10 @@ class Questions:
     def _answer(self, query: object) -> object:
         loaded = self.loaded
         match query:
-            case Capability():
-                return self._has(query)
             case CoreRelocation():
                 return self._relocated(query, is_exact=query.kind not in _DIFFER_EVERYWHERE)
-            case HelperPrototype():
-                return self._prototype(query)
+            case ResultRange():
+                return hooks.result_range(self.ask, self._programs[query.program])
             case ExactOffset():
                 return self._relocated(query.field, is_exact=True)
             case AccessSize():
@@ -217,8 +218,10 @@ class Questions:
                     self.ask, loaded.kernel, query.trust, query.is_protected
                 )
                 return reader.read(query.struct, offset, query.size)
-            case ResultRange():
-                return hooks.result_range(self.ask, self._programs[query.program])
+            case Capability():
+                return self._of_kernel.setdefault(query, self._has(query))
+            case HelperPrototype():
+                return self._of_kernel.setdefault(query, self._prototype(query))
         if query is IS_PRIVILEGED:
             return loaded.kernel.policy.grants("perfmon")
         assert isinstance(query, Extern)

@@ -48,7 +48,14 @@ def _refused(program: LoadedProgram, walked: liveness.Walked) -> Iterator[Findin
 
 
 def obstacle(program: LoadedProgram, hook: Hook, walked: liveness.Walked) -> str | None:
-    """Say why a program cannot be attached."""
+    """Say why a program cannot be attached. Several rules ask."""
+    if obstacle not in program.derived:
+        program.derived[obstacle] = _obstacle(program, hook, walked)
+    cause: str | None = program.derived[obstacle]
+    return cause
+
+
+def _obstacle(program: LoadedProgram, hook: Hook, walked: liveness.Walked) -> str | None:
     wanted = attaching.attachment_of(program)
     if wanted and wanted.flaw:
         return wanted.flaw

@@ -1,6 +1,6 @@
 """What the kernel has, but withholds for want of a capability or because it is locked down."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from corereloc.capabilities import helpers, permissions
 from corereloc.capabilities.helper_names import NAMES, helper_name
@@ -53,11 +53,15 @@ def _type(program: LoadedProgram) -> Iterator[Finding]:
 
 
 @RULE.on_hazard(facts.HELPER)
-def _helper(program: LoadedProgram, number: int, _site: int) -> Iterator[Finding]:
+def _helper(program: LoadedProgram, number: int, _site: int) -> Iterable[Finding]:
+    policy = program.kernel.policy
+    is_restricted = policy.lockdown in permissions.LOCKED_HELPERS or not policy.grants("sys_admin")
+    return _withheld(program, number) if is_restricted and program.hook else ()
+
+
+def _withheld(program: LoadedProgram, number: int) -> Iterator[Finding]:
     policy, capabilities = program.kernel.policy, program.capabilities
     locked = permissions.LOCKED_HELPERS.get(policy.lockdown, ())
-    if program.hook is None or (policy.grants("sys_admin") and not locked):
-        return
     number = helpers.as_loaded(number, capabilities.files)
     # What root could not call either is `missing-helper`.
     if helpers.offer(program.kind, number, capabilities.level).is_allowed is False:

@@ -1,7 +1,7 @@
 """Instructions, and forms of calls, that are newer than a kernel."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
@@ -144,9 +144,9 @@ def _ordered_access(program: LoadedProgram, _detail: None, site: int) -> Iterato
 
 
 @RULE.on_hazard(facts.HELPER)
-def _tail_call(program: LoadedProgram, number: int, site: int) -> Iterator[Finding]:
-    if number == _TAIL_CALL and len(program.functions) > 1:
-        yield from _demand(program, _TAIL_CALL_BESIDE, site)
+def _tail_call(program: LoadedProgram, number: int, site: int) -> Iterable[Finding]:
+    is_beside = number == _TAIL_CALL and len(program.functions) > 1
+    return _demand(program, _TAIL_CALL_BESIDE, site) if is_beside else ()
 
 
 @RULE.on_program

@@ -137,6 +137,10 @@ def _sizes(capabilities: Capabilities, used: Map) -> Iterator[Finding]:
 
 
 @lru_cache(maxsize=4096)
+def _has_lock_or_timer(value_type: Type | None) -> bool:
+    return _holds(value_type, "bpf_spin_lock") or _holds(value_type, "bpf_timer")
+
+
 def _holds(value_type: Type | None, special: str) -> bool:
     value = value_type.bare if value_type else None
     if value and value.kind == fmt.DATASEC:
@@ -162,11 +166,14 @@ def _used(program: LoadedProgram) -> Iterator[Finding]:
     sleeps = hook.is_sleepable and bool(capabilities.has(SLEEPABLE))
     traces = hook.program_type in maps.TRACING_TYPES
     is_realtime = traces and capabilities.is_realtime
+    may_not_allocate = sleeps or is_realtime or hook.program_type == "perf_event"
     for used in used_maps:
+        if not (may_not_allocate or _has_lock_or_timer(used.value_type)):
+            continue
         name, cause = used.name, f"a `{hook.family}` program uses `{used.name}`"
         if sleeps:
             yield from _used_while_sleeping(capabilities, used)
-        if _allocates(used) and (sleeps or is_realtime or hook.program_type == "perf_event"):
+        if may_not_allocate and _allocates(used):
             lazy, fix = f"{cause} with `BPF_F_NO_PREALLOC`", "clear that flag on such kernels"
             need = Need(maps.RUNTIME_ALLOCATION, name, lazy, fix)
             yield from support.demand(RULE, capabilities, need)

@@ -1,6 +1,7 @@
 """Types and flags of programs that a kernel lacks."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from corereloc.capabilities import hook_lists
 from corereloc.capabilities.rows import programs
@@ -27,6 +28,11 @@ NO_EBPF = RULE.error(
 )
 
 
+@lru_cache(maxsize=4096)
+def _all_needs(hook: Hook) -> list[Need]:
+    return list(_needs(hook))
+
+
 def _needs(hook: Hook) -> Iterator[Need]:
     """Yield what a hook calls for, the most basic first."""
     kind, family = hook.program_type, hook.family
@@ -49,7 +55,7 @@ def _type(program: LoadedProgram) -> Iterator[Finding]:
     capabilities, hook = program.capabilities, program.hook
     if hook is None:
         return
-    for need in _needs(hook):
+    for need in _all_needs(hook):
         if not capabilities.has(need.capability):
             yield from support.demand(RULE, capabilities, need, support.start_of(program))
             return

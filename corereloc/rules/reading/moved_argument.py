@@ -1,6 +1,7 @@
 """Programs that expect other arguments than the kernel passes."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
@@ -14,11 +15,11 @@ from corereloc.relo import reasons
 from corereloc.relo.relocation import CoreRelocation
 from corereloc.relo.spec import Element
 from corereloc.rules import syscalls, uses
-from corereloc.rules.declared import declared_arguments
+from corereloc.rules.declared import Declared, declared_arguments
 from corereloc.rules.rule import Rule
 from corereloc.rules.types import are_related, pointee_of
 from corereloc.verifier import facts
-from corereloc.verifier.facts import Based, ContextRead
+from corereloc.verifier.facts import Based, ContextRead, Observations
 from corereloc.verifier.values import ContextWord, Origin
 from corereloc.verifier.walks import Walk
 
@@ -117,20 +118,36 @@ def _slot_of(origin: Origin, program: LoadedProgram, architecture: str | None) -
     return _X86_REGISTERS.index(last.name) if last.name in _X86_REGISTERS else None
 
 
+class _Taken(NamedTuple):
+    """The arguments that a walk read, and those that it read a struct through, by slot and site."""
+
+    reads: list[tuple[int, int]]
+    bases: list[tuple[int, int, Based]]
+
+
+def _taken(program: LoadedProgram, seen: Observations) -> _Taken:
+    architecture = program.capabilities.architecture
+    key = _Taken, architecture
+    if key not in seen.derived:
+        found = seen.derived[key] = _Taken([], [])
+        for read, site in seen.of_type(ContextRead):
+            slot = _slot_of(read.field or ContextWord(read.offset), program, architecture)
+            if slot is not None and read.length <= 8:
+                found.reads.append((slot, site))
+        for based, site in seen.of_type(Based):
+            if (slot := _slot_of(based.origin, program, architecture)) is not None:
+                found.bases.append((slot, site, based))
+    taken: _Taken = seen.derived[key]
+    return taken
+
+
 @RULE.on_walk
 def _arguments(program: LoadedProgram, walk: Walk) -> Iterator[Finding]:
     """One change to a prototype moves every later argument, so it is one finding."""
-    wrapper, signature = syscalls.wrapper_of(program), program.signature
-    if wrapper is None and signature is None:
+    reads, bases = _taken(program, walk.seen)
+    if not (reads or bases):
         return
-    architecture, reads, bases = program.capabilities.architecture, [], []
-    for fact, site in walk.seen.facts.items():
-        if type(fact) is ContextRead:
-            slot = _slot_of(fact.field or ContextWord(fact.offset), program, architecture)
-            reads += [] if slot is None or fact.length > 8 else [(slot, site)]
-        elif type(fact) is Based:
-            slot = _slot_of(fact.origin, program, architecture)
-            bases += [] if slot is None else [(slot, site, fact)]
+    wrapper, signature = syscalls.wrapper_of(program), program.signature
     found, slots = [], {slot for slot, _ in reads}
     if wrapper:
         # Where the verifier knows the prototype, later slots are judged as for any function.
@@ -198,26 +215,26 @@ def _is_only_saved(
 
 def _misdeclared(program: LoadedProgram, signature: Signature, slot: int) -> Iterator[Finding]:
     """Compare an argument that is read with the program's own declaration of it."""
-    if any(type.bare.kind in fmt.COMPOSITES for _, type in signature.slots):
-        return
     declared = next(iter(declared_arguments(program.obj, program.function)[slot:]), None)
-    what = f"is read{f' as `{declared.text}`' if declared else ''}, but {_actual(signature, slot)}"
+    severity = _severity(signature, slot, declared)
+    if severity and not any(type.bare.kind in fmt.COMPOSITES for _, type in signature.slots):
+        read = f"is read as `{declared.text}`" if declared else "is read"
+        place = signature.result_slot if severity == ERROR else None
+        yield _finding(signature, severity, slot, f"{read}, but {_actual(signature, slot)}", place)
+
+
+def _severity(signature: Signature, slot: int, declared: Declared | None) -> str | None:
     if slot >= len(signature.slots):
         is_variadic = signature.slots and not signature.slots[-1].type.id
-        if not (is_variadic or signature.is_enforced):
-            yield _finding(signature, WARNING, slot, what)
-        return
+        return None if is_variadic or signature.is_enforced else WARNING
     name, type = signature.slots[slot]
     if declared is None or (name and declared.text.endswith(name)):
-        return
+        return None
     if declared.is_result and signature.result_slot not in (None, slot):
-        yield _finding(signature, ERROR, slot, what, signature.result_slot)
-    elif (
-        declared.is_small_integer
-        if pointee_of(type)
-        else declared.is_typed_pointer and (type.size or 8) < 8
-    ):
-        yield _finding(signature, WARNING, slot, what)
+        return ERROR
+    if pointee_of(type):
+        return WARNING if declared.is_small_integer else None
+    return WARNING if declared.is_typed_pointer and (type.size or 8) < 8 else None
 
 
 def _could_point_to(type: Type, assumed: Type) -> bool:

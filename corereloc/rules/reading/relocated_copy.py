@@ -29,8 +29,8 @@ RULE = Rule(
 
 @RULE.on_walk
 def _own_memory(program: LoadedProgram, walk: Walk) -> Iterator[Finding]:
-    for fact, site in walk.seen.facts.items():
-        if type(fact) is facts.Based and fact.origin == OWN_MEMORY:
+    for fact, site in walk.seen.of_type(facts.Based):
+        if fact.origin == OWN_MEMORY:
             field = field_of(program.resolution, fact.field)
             if field and (finding := _misplaced(program, walk, field, site)):
                 yield finding._replace(location=program.obj.location_at(site))

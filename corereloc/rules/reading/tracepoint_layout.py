@@ -39,7 +39,7 @@ def _misplaced_reads(program: LoadedProgram, walk: Walk) -> Iterator[Finding]:
     """One change to a record moves every later field, so it is one finding."""
     if program.hook is None or program.hook.program_type != "tracepoint":
         return
-    seen = [(fact, site) for fact, site in walk.seen.facts.items() if type(fact) is ContextRead]
+    seen = walk.seen.of_type(ContextRead)
     if not seen:
         return
     roots = (fact.field.root for fact, _ in seen if fact.field)
