@@ -111,6 +111,8 @@ class Branches:
                     if side[0] != limits[0]:
                         changed += self._learn(way.state, insn.dst(word), a, side[0])
                 if observer.trail:
+                    if changed:
+                        observer.trail.record(site)
                     changed.append(state.first_place + insn.dst(word))
                     if word & insn.FROM_REGISTER:
                         changed.append(state.first_place + insn.src(word))

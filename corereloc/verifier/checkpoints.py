@@ -19,13 +19,24 @@ from corereloc.verifier.state import PLACES_PER_FRAME, Bytes, State
 from corereloc.verifier.values import UNKNOWN
 
 _CLOBBERED = range(6)
+_LONGEST_HISTORY = 40
 _ROUNDS, _CALL_SITE = attrgetter("rounds"), attrgetter("call_site")
 
 
 class Trail:
     """What a path has done since `parent`. A mask has a bit for each place, as it was then."""
 
-    __slots__ = ("_filled", "is_blurred", "origins", "parent", "reads", "relied_on", "written")
+    __slots__ = (
+        "_filled",
+        "_last_recorded",
+        "history",
+        "is_blurred",
+        "origins",
+        "parent",
+        "reads",
+        "relied_on",
+        "written",
+    )
 
     def __init__(self, parent: "Checkpoint | None") -> None:
         self.parent = parent
@@ -34,14 +45,22 @@ class Trail:
         self.origins: dict[int, int] = {}
         # Whether the verifier has lost track of that, so that every number counts.
         self.is_blurred = False
+        # How many instructions the verifier has put in its history of jumps.
+        self.history, self._last_recorded = 0, -1
 
     def fork(self) -> "Trail":
         twin = Trail(self.parent)
         twin.reads, twin.written, twin.relied_on = self.reads, self.written, self.relied_on
         twin.origins, twin.is_blurred = self.origins.copy(), self.is_blurred
+        twin.history = self.history
         if self.parent:
             self.parent.open_paths += 1
         return twin
+
+    def record(self, site: int) -> None:
+        """A jump has landed here, or a register is spilled, filled, or compared with its copies."""
+        self.history += site != self._last_recorded
+        self._last_recorded = site
 
     def origin(self, place: int) -> int:
         found = self.origins.get(place)
@@ -204,7 +223,10 @@ PRUNED, ENDLESS = "pruned", "endless"
 class Checkpoints:
     """The verifier keeps few states, and which it keeps decides how much it has to follow."""
 
-    def __init__(self, leniency: Leniency, *, compares_loops_exactly: bool) -> None:
+    def __init__(
+        self, leniency: Leniency, *, compares_loops_exactly: bool, bounds_history: bool
+    ) -> None:
+        self._bounds_history = bounds_history
         self._leniency = leniency
         self._compares_loops_exactly = compares_loops_exactly
         self._kept: dict[object, list[Checkpoint]] = {}
@@ -220,7 +242,8 @@ class Checkpoints:
         key = _key(site, state)
         kept, is_open = self._kept.setdefault(key, []), rounds is not None
         steps, jumps = counts[0] - self._last_steps, counts[1] - self._last_jumps
-        is_worth_keeping = is_open or (jumps >= 2 and steps >= 8)
+        is_forced = is_open or (self._bounds_history and trail.history > _LONGEST_HISTORY)
+        is_worth_keeping = is_forced or (jumps >= 2 and steps >= 8)
         all_rounds = (*map(_ROUNDS, state.frames), rounds or 0)
         for old in kept[::-1]:
             is_no_later = old.rounds <= all_rounds
@@ -234,7 +257,7 @@ class Checkpoints:
             else:
                 if old.rounds == all_rounds and self._is_repeat(old, state, trail):
                     return ENDLESS
-                if jumps < 20 and steps < 100:
+                if jumps < 20 and steps < 100 and not is_forced:
                     is_worth_keeping = False
             if is_worth_keeping:
                 old.misses += 1

@@ -181,20 +181,29 @@ class Flow:
                 again[head] = len(first) + len(again)
 
     @cached_property
-    def prune_points(self) -> frozenset[int]:
-        """Where the verifier compares its state with those that it had there before."""
+    def jump_points(self) -> frozenset[int]:
+        """Where a path can arrive from elsewhere than the instruction before."""
         points = {site + 1 for site in self._calls}
         if not self.function.is_program:
             points.add(self.function.start)
         for site in self.terminators:
             word = self._code[site]
-            if word & insn.OPCODE_BITS == insn.CALL:
-                points.update([site] if word & insn.SRC_BITS else ())
-            elif word & insn.OP_MASK == insn.JA:
+            if word & insn.OP_MASK == insn.JA:
                 points.update(self.successors[self.block_of(site)])
-            elif word & insn.OPCODE_BITS != insn.EXIT:
-                points.update((site, jump_target(site, word)))
+            elif word & insn.OPCODE_BITS not in (insn.CALL, insn.EXIT):
+                points.add(jump_target(site, word))
         return frozenset(points)
+
+    @cached_property
+    def prune_points(self) -> frozenset[int]:
+        """Where the verifier compares its state with those that it had there before."""
+        return self.jump_points.union(filter(self._forks, self.terminators))
+
+    def _forks(self, site: int) -> bool:
+        word = self._code[site]
+        if word & insn.OPCODE_BITS == insn.CALL:
+            return bool(word & insn.SRC_BITS)
+        return word & insn.OP_MASK != insn.JA and word & insn.OPCODE_BITS != insn.EXIT
 
 
 class Flows(dict[Function, Flow]):

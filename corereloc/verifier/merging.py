@@ -33,7 +33,7 @@ _SMALL_PROGRAM, _SMALL_COUNTED_FROM = 3000, 20_000
 # Where a number spreads, each round may be followed again for each earlier one, or worse.
 _SPREADING_COUNTED_FROM = 300_000
 _SPREADING_ROUNDS, _TINY_PROGRAM = 12, 500
-_VARIANTS_COUNTED_FROM = 5_000_000
+_VARIANTS_COUNTED_FROM, _TINY_VARIANTS_COUNTED_FROM = 5_000_000, 50_000
 _MOST_ROUNDS_FOLLOWED = 600
 _WORTH_SKIPPING = 400
 
@@ -105,7 +105,9 @@ class _Merger:
             done += 1
         counted_from = _SMALL_COUNTED_FROM if self._size <= _SMALL_PROGRAM else _COUNTED_FROM
         cost = self._counts().cost
-        if cost > counted_from or cost * observer.most_variants > _VARIANTS_COUNTED_FROM:
+        is_tiny_loop = self._loops_entered and self._size <= _TINY_PROGRAM
+        varied_from = _TINY_VARIANTS_COUNTED_FROM if is_tiny_loop else _VARIANTS_COUNTED_FROM
+        if cost > counted_from or cost * observer.most_variants > varied_from:
             self._needs_counting(self._costliest[0])
         before = set(self._seen.hazards.get(REJECTION, ()))
         depth.check(observer, {function for function in self._alone if function})

@@ -126,7 +126,10 @@ class _Search:
             has(rows.ANY_NUMBER_SPILLED),
         )
         self._checkpoints = Checkpoints(
-            leniency, compares_loops_exactly=has(rows.CALLBACKS_ITERATED)
+            leniency,
+            compares_loops_exactly=has(rows.CALLBACKS_ITERATED),
+            # No quick probe shows this. It reached the stable kernels of that row's release.
+            bounds_history=has(number_rows.LINKS_WITH_OFFSETS),
         )
 
     def _aim(self) -> None:
@@ -236,6 +239,8 @@ class _Search:
                         return False
                 elif site in flow.prune_points and not self._visit(path, site, None):
                     return False
+                if site in flow.jump_points:
+                    path.trail.record(site)
                 if site in self._poison:
                     observer.seen.hazards[self._poison[site]] = {site}
                 if is_last:

@@ -171,6 +171,8 @@ class Stack:
         if trail := observer.trail:
             origin = state.first_place + source if is_spill and source is not None else None
             trail.store(place, origin, is_whole=size == 8)
+            if is_spill:
+                trail.record(site)
             is_indirect = insn.dst(word) != 10 and origin is not None and isinstance(value, NUMBERS)
             if is_indirect and not observer.has(rows.ZEROS_SPILLED):
                 trail.rely_on(place)
@@ -263,6 +265,8 @@ class Stack:
         held = state.slots.get(place, UNWRITTEN)
         if observer.trail:
             observer.trail.load(place)
+            if is_at_start and (not isinstance(held, Bytes) or size <= held.spill_size):
+                observer.trail.record(site)
         if not isinstance(held, Bytes):
             if size == 8:
                 return held
