@@ -231,6 +231,8 @@ class Checkpoints:
         self._compares_loops_exactly = compares_loops_exactly
         self._kept: dict[object, list[Checkpoint]] = {}
         self._last_steps = self._last_jumps = 0
+        # How many kept states have been gone through where open-ended loops go round.
+        self.compared_in_loops = 0
 
     def visit(
         self, site: int, state: State, trail: Trail, counts: tuple[int, int], rounds: int | None
@@ -245,6 +247,8 @@ class Checkpoints:
         is_forced = is_open or (self._bounds_history and trail.history > _LONGEST_HISTORY)
         is_worth_keeping = is_forced or (jumps >= 2 and steps >= 8)
         all_rounds = (*map(_ROUNDS, state.frames), rounds or 0)
+        if is_open:
+            self.compared_in_loops += len(kept)
         for old in kept[::-1]:
             is_no_later = old.rounds <= all_rounds
             if not old.open_paths:

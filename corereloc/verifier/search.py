@@ -285,6 +285,9 @@ class _Search:
         outcome = self._checkpoints.visit(
             site, path.state, path.trail, (self._steps, self._jumps), rounds
         )
+        if self._checkpoints.compared_in_loops > self._budget:
+            # Such a loop can take minutes to pass the limit, and that would still prove nothing.
+            self._steps = max(self._steps, self._budget + 1)
         if isinstance(outcome, Trail):
             self._observer.trail = path.trail = outcome
             return True
