@@ -38,7 +38,8 @@ POISONED = Mark(
 )
 RESOLVES = Mark(".", "resolves", "loads", "every relocation resolves")
 LOADS = Mark(".", "loads", "loads", "it loads, and nothing was found wrong")
-_GRAVEST_FIRST = "E!XxMBA?awp."
+SKIPPED = Mark("-", "skipped", "loads", "the application loads none of its programs here")
+_GRAVEST_FIRST = "E!XxMBA?awp.-"
 
 
 def mark(outcome: Outcome, *, with_prediction: bool = True) -> Mark:
@@ -64,7 +65,7 @@ def mark(outcome: Outcome, *, with_prediction: bool = True) -> Mark:
     warnings = {f.code for f in outcome.findings if f.severity == verdict.WARNING}
     if warnings:
         return WARNINGS if warnings.isdisjoint(verdict.REGRESSIONS) else UNATTACHED
-    return LOADS
+    return LOADS if outcome.programs else SKIPPED
 
 
 def gravity(marks: Iterable[Mark]) -> int:

@@ -5,7 +5,7 @@ from collections import Counter
 from corereloc.model import verdict
 from corereloc.model.verdict import Report
 from corereloc.report.digest import Digest
-from corereloc.report.folding import MISREADS, OVER_BUDGET, mark
+from corereloc.report.folding import MISREADS, OVER_BUDGET, SKIPPED, mark
 from corereloc.report.page import Page
 from corereloc.report.text import count, some
 
@@ -56,8 +56,8 @@ def sentences(digest: Digest) -> list[str]:
             kind = "unanswered"
         elif mark(outcome) == MISREADS:
             kind = "misreads"
-        elif mark(outcome) == OVER_BUDGET:
-            kind = OVER_BUDGET.words
+        elif mark(outcome) in (OVER_BUDGET, SKIPPED):
+            kind = mark(outcome).words
         elif report.mode == verdict.RESOLVE_ONLY and kind != verdict.FAILS:
             kind = "with poison" if outcome.counts and outcome.counts.poisoned else "resolves"
         cells[kind] += len(columns)

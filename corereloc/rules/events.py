@@ -29,8 +29,9 @@ def context_bytes_read(program: LoadedProgram, walk: Walk) -> int:
 
 def _typedef(program: LoadedProgram, event: str) -> Type | None:
     kernel, name = program.kernel, TRACEPOINT_TYPE + event
-    in_modules = kernel.modules.flavors(fmt.TYPEDEF, name) if kernel.modules else ()
-    return kernel.btf.find(fmt.TYPEDEF, name) or next(iter(in_modules), None)
+    if (found := kernel.btf.find(fmt.TYPEDEF, name)) or kernel.modules is None:
+        return found
+    return next(iter(kernel.modules.flavors(fmt.TYPEDEF, name)), None)
 
 
 def _absence(program: LoadedProgram, event: str) -> str | None:

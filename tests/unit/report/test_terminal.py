@@ -81,3 +81,12 @@ def test_verbose_has_the_settings_for_each_object_of_one_cause():
     rows = {name: [outcome(finding("x.y")._replace(settings=f"[{name}]"))] for name in "ab"}
     text = on_terminal(table(rows), verbose=True)
     assert (text.count("error["), "  [a]\n" in text, "  [b]\n" in text) == (1, True, True)
+
+
+def test_a_cell_with_no_program_left_is_not_said_to_load():
+    text = on_terminal(table({"a.o": [CLEAN._replace(programs=()), CLEAN]}))
+    assert [line.split()[-1] for line in text.splitlines() if line[:1].isdigit()][:2] == [
+        "skipped",
+        "loads",
+    ]
+    assert "1 skipped, 1 loads" in text
