@@ -25,6 +25,13 @@ FLAGS = {
     19: ("BPF_F_RB_OVERWRITE", "6.19"),
 }
 
+# The wide table leaves out the maps that need types or an inner map. These have never changed.
+_BITS_BY_TYPE = {
+    **dict.fromkeys(("sk_storage", "inode_storage", "task_storage", "cgrp_storage"), (0, 9)),
+    "array_of_maps": (2, 3, 4),
+    "hash_of_maps": (0, 2, 3, 4, 6, 7, 8),
+}
+
 
 def flag_name(bit: int) -> str:
     return FLAGS[bit][0] if bit in FLAGS else f"{1 << bit:#x}"
@@ -40,4 +47,6 @@ def accepts(map_type: str, bit: int, evidence: Evidence) -> bool | None:
         return True
     if level and bit in FLAGS and level.series < series_of(FLAGS[bit][1]):
         return False
+    if map_type in _BITS_BY_TYPE and bit in FLAGS:
+        return bit in _BITS_BY_TYPE[map_type]
     return table("map-flags").answer(map_type, str(bit), level).is_allowed

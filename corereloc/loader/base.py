@@ -38,6 +38,8 @@ class Loader(ABC):
     tested_version: str
     # The first release that parses each addition to BTF. See `old_releases`.
     reads_btf_since: Mapping[str, str]
+    # It can attach a program by its section's name, so a target there is most often meant.
+    attaches_by_section = False
     # It loads program by program, each with just the maps and externs that it refers to.
     loads_on_demand = False
     # A use of a map that is not created is poisoned, and does not stop the program outright.

@@ -21,6 +21,7 @@ class Libbpf(Loader):
             old_releases.LATER_KINDS: "1.8",
         }
     )
+    attaches_by_section = True
     poisons_skipped_maps = True
     retypes_context_arguments = True
 

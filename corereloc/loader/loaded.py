@@ -82,6 +82,11 @@ class LoadedObject:
         """Whether a map or an extern stops only the programs that refer to it."""
         return self.opened.loader.loads_on_demand
 
+    @property
+    def attaches_by_section(self) -> bool:
+        """If not, the application names every target itself, and a section may be just a label."""
+        return self.opened.loader.attaches_by_section
+
     def stopping(self, programs: Iterable["LoadedProgram"], shared: list[Finding]) -> list[Finding]:
         """Return those of the object's own obstacles that are met in loading these programs."""
         optional = self.opened.optional_names

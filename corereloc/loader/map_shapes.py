@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from corereloc.loader.maps import RING_BUFFERS, Map
-from corereloc.model.verdict import ERROR, Finding
+from corereloc.model.verdict import ERROR, Finding, Remedy
 
 
 def misshapen(created: Map, loader: str, page_bytes: int) -> Iterator[Finding]:
@@ -24,8 +24,8 @@ def misshapen(created: Map, loader: str, page_bytes: int) -> Iterator[Finding]:
         yield refused(cause, "leave out `__type(value, ...)`")
     elif created.max_entries % page_bytes or created.max_entries.bit_count() != 1:
         cause = (
-            f"has {created.max_entries} bytes, where a ring buffer has a power of two of "
+            f"has a size of {created.max_entries}, where a ring buffer has a power of two of "
             f"{page_bytes >> 10} KiB pages"
         )
         enough = max(page_bytes, 1 << (created.max_entries - 1).bit_length())
-        yield refused(cause, f"give it {enough}")
+        yield refused(cause, f"give it {enough}")._replace(remedy=Remedy(max_entries=enough))

@@ -61,6 +61,8 @@ class SanitizedBtf:
             for kind in (fmt.VAR, fmt.FUNC):
                 if declared := self._btf.find(kind, extern.name):
                     self._set_linkage(declared, fmt.LINKAGE_GLOBAL)
+                    if declared.referent.kind == fmt.FUNC_PROTO:
+                        self._name_parameters(declared.referent)
         if opened.kconfig_map is not None:
             section = opened.sections[KCONFIG]
             offsets = {extern.name: extern.offset for extern in opened.externs}

@@ -39,9 +39,10 @@ class Remedy(NamedTuple):
     lacks: str | None = None
     # Variables to set, each with a value to try.
     values: tuple[tuple[str, int], ...] = ()
-    # Whether the cause is in creating the map that is the subject, and the flags that would do.
+    # Whether the cause is in creating the map that is the subject, and what would do instead.
     is_of_map: bool = False
     map_flags: int | None = None
+    max_entries: int | None = None
 
 
 class Finding(NamedTuple):

@@ -1,14 +1,19 @@
 """A field as the object and the kernel have it. A loader moves it, and checks little else."""
 
+from collections.abc import Iterator
+
 from corereloc.btf import format as fmt
 from corereloc.btf import render
 from corereloc.btf.reader import Member, Type
+from corereloc.loader.loaded import LoadedProgram
 from corereloc.model.verdict import Finding
+from corereloc.obj import insn
 from corereloc.obj.object import BpfObject, Function, per_object
 from corereloc.relo import kinds
 from corereloc.relo.relocation import CoreRelocation, relocations_of
 from corereloc.relo.resolver import Resolution
 from corereloc.relo.spec import Accessor, Spec
+from corereloc.rules import frames
 from corereloc.rules.rule import Rule
 from corereloc.verifier import facts
 
@@ -111,6 +116,19 @@ def field_of(resolution: Resolution, relocation: CoreRelocation) -> Field | None
     if group and group.answer.match and group.answer.value is not None and relocation.spec.steps:
         return Field(resolution, relocation, group.answer.match, group.answer.value)
     return None
+
+
+def reads_like(program: LoadedProgram, read: facts.Read, site: int) -> Iterator[int]:
+    """A walk names one read of a field in each function. Yield the sites of them all."""
+    yield site
+    code, function = program.obj.code, read.function
+    for other in (each for each in read.field.sites if function.start <= each < function.end):
+        later = range(other, function.end)
+        is_load = code[other] & insn.CLASS_MASK == insn.LDX
+        calls = (each for each in later if code[each] & insn.OPCODE_BITS == insn.CALL)
+        found = other if is_load else next(calls, site)
+        if is_load or frames.helper_at(code[found]) in frames.COPYING_HELPERS:
+            yield found
 
 
 def matches_in(resolution: Resolution) -> dict[CoreRelocation, Spec]:

@@ -6,6 +6,7 @@ from itertools import islice
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.model.verdict import ERROR, WARNING, Finding
 from corereloc.obj import insn
+from corereloc.rules import liveness
 from corereloc.verifier.values import Scalar, known
 from corereloc.verifier.walks import Walk, Walker
 
@@ -31,12 +32,22 @@ def graded(
         proved &= {f.cause for f in misreads_in(walker.walk_supposing(program, answers))}
         if not proved:
             break
-    return [
-        finding._replace(severity=WARNING, notes=(*finding.notes, _ONLY_MAYBE))
-        if finding.severity == ERROR and finding.cause not in proved
-        else finding
-        for finding in found
-    ]
+    found = [_unless_among(proved, finding, (_ONLY_MAYBE,)) for finding in found]
+    if proved and (notes := liveness.defaults_relied_on(program, walk)):
+        # With the variables left open more code runs, so what goes away came from their values.
+        opened = walker.walk(program, open_defaults=True)
+        if not opened.obstacle:
+            kept = {finding.cause for finding in misreads_in(opened)}
+            found = [_unless_among(kept, finding, notes) for finding in found]
+    return found
+
+
+def _unless_among(
+    proved: set[tuple[str, str, str]], found: Finding, why: tuple[str, ...]
+) -> Finding:
+    if found.severity != ERROR or found.cause in proved:
+        return found
+    return found._replace(severity=WARNING, notes=tuple(dict.fromkeys((*found.notes, *why))))
 
 
 def _guesses(program: LoadedProgram, walk: Walk) -> Iterator[dict[object, object]]:

@@ -12,6 +12,7 @@ from corereloc.rules.attaching import cannot_attach, placeholder_target
 _MOST_NAMED, _MANY = 3, 4
 # Words by which a section says that the application will name the real target.
 _STAND_INS = frozenset(("dummy", "placeholder", "unused"))
+_PROBE_WORDS = frozenset(("kprobe", "kretprobe", "retkprobe", "tracepoint"))
 
 
 def folded(loaded: LoadedObject, outcome: Outcome) -> Outcome:
@@ -32,7 +33,9 @@ def folded(loaded: LoadedObject, outcome: Outcome) -> Outcome:
     absent = [p for p in loaded.programs if p.name in refused - listed and _is_unheard_of(p)]
     callees = {p.name for kind in calling_types for p in _likely_callees(loaded, absent, kind)}
     callees |= {p.name for p in absent if not _STAND_INS.isdisjoint(_target(p).lower().split("_"))}
-    if not callees and listed.isdisjoint(refused):
+    if not loaded.attaches_by_section:
+        callees |= {p.name for p in absent if _is_a_label(p)}
+    elif not callees and listed.isdisjoint(refused):
         return outcome
     callees |= {p.name for p in absent if _is_named_after_a_syscall(p)}
     callees |= {p.name for p in loaded.programs if p.name in refused and _varies_an_event(p)}
@@ -71,10 +74,19 @@ def _likely_callees(
     return [program for program in missing if _is_named_as_a_callee(program)]
 
 
+def _is_a_label(program: LoadedProgram) -> bool:
+    """Repeating the program's name is no sign of one: programs are named after real hooks too."""
+    name = _target(program)
+    return "-" in name or not _PROBE_WORDS.isdisjoint(name.split("_"))
+
+
 def _varies_an_event(program: LoadedProgram) -> bool:
     """Its target is a real event's name, under a category or with a suffix of its own."""
     hook, known = program.hook, program.kernel.tracepoints
-    if not (hook and known and hook.program_type == "tracepoint") or hook.target in known:
+    if not (hook and known and "tracepoint" in hook.program_type):
+        return False
+    is_raw = hook.program_type != "tracepoint"
+    if program.owner.attaches_by_section if is_raw else hook.target in known:
         return False
     return any(known.category_of(part) for part in hook.target.split("/")[1:])
 
@@ -86,6 +98,8 @@ def _target(program: LoadedProgram) -> str:
 def _is_unheard_of(program: LoadedProgram) -> bool:
     """A function that was inlined or cloned is the kernel's, and was meant."""
     hook, kernel, name = program.hook, program.kernel, _target(program)
+    if hook and hook.family.endswith(".multi"):
+        return "-" in name
     if hook and attachment.is_kprobe(hook):
         symbols = kernel.symbols
         has_symbol = symbols is not None and (symbols.has_function(name) or symbols.clones(name))

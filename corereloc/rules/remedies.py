@@ -161,6 +161,8 @@ class _Advisor:
         named = outer.inner if outer.inner and finding.subject != name else outer
         if finding.code == "map-size":
             return _Lines({"max_entries": max(named.max_entries, 1024)}, table, comment=comment)
+        if finding.remedy and finding.remedy.max_entries:
+            return _Lines({"max_entries": finding.remedy.max_entries}, table, comment=comment)
         if finding.code == "undecided" and named.is_incomplete:
             return self._completion(named, table, comment)
         is_shared = len(finding.programs) == len(self._outcome.programs)

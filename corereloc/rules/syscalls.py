@@ -40,6 +40,13 @@ def wrapper_of(program: LoadedProgram) -> str | None:
     return None
 
 
+def inner_function(program: LoadedProgram) -> str | None:
+    """A section's `sys_connect` may stand for `__sys_connect`, which takes plain arguments."""
+    target = program.hook.target if program.hook else ""
+    is_there = target.startswith("sys_") and program.kernel.btf.find(fmt.FUNC, f"__{target}")
+    return f"__{target}" if is_there else None
+
+
 def is_misread(
     program: LoadedProgram, slot: int, site: int, followed: Collection[Type], slots: Collection[int]
 ) -> bool:

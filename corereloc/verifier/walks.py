@@ -110,7 +110,8 @@ class Walker:
             plan = self._plan(walk, goals, is_optional=is_optional)
             found = search.search(walk.kernel, program, sites, plan)
             kept[:] = [found, *kept[: _MOST_KEPT - 1]]
-        if not is_optional and found.steps > limits.SEARCH_STEPS // self._ration.divisor:
+        is_spent = found.steps > limits.SEARCH_STEPS // self._ration.divisor
+        if is_spent and not (is_optional or found.is_complete):
             self._give_up(program)
         return found
 

@@ -9,7 +9,7 @@ from corereloc.model.verdict import WARNING, Finding
 from corereloc.obj import insn
 from corereloc.relo import kinds
 from corereloc.rules import frames, uses
-from corereloc.rules.fields import ANY_WIDTH, Field, field_of
+from corereloc.rules.fields import ANY_WIDTH, Field, field_of, reads_like
 from corereloc.rules.rule import Rule
 from corereloc.verifier import facts
 
@@ -31,23 +31,10 @@ def _field(program: LoadedProgram, read: facts.Read, site: int) -> Iterator[Find
         return
     if not field.is_read_as_number(read) or field.is_handled(kinds.SIGNED, site):
         return
-    # The walk names one read of the field in each function, and any of them may matter.
-    if any(_sign_matters(program, each, field) for each in _reads_like(program, read, site)):
+    if any(_sign_matters(program, each, field) for each in reads_like(program, read, site)):
         sign = "signed" if field.their_type.is_signed else "unsigned"
         what = f"is {sign} in the kernel, but not in the object"
         yield field.finding(RULE, WARNING, what, ANY_WIDTH)
-
-
-def _reads_like(program: LoadedProgram, read: facts.Read, site: int) -> Iterator[int]:
-    yield site
-    code, function = program.obj.code, read.function
-    for other in (each for each in read.field.sites if function.start <= each < function.end):
-        later = range(other, function.end)
-        is_load = code[other] & insn.CLASS_MASK == insn.LDX
-        calls = (each for each in later if code[each] & insn.OPCODE_BITS == insn.CALL)
-        found = other if is_load else next(calls, site)
-        if is_load or frames.helper_at(code[found]) in frames.COPYING_HELPERS:
-            yield found
 
 
 def _sign_matters(program: LoadedProgram, site: int, field: Field) -> bool:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from corereloc.btf import format as fmt
 from corereloc.btf.reader import Type
+from corereloc.loader.loaded import LoadedProgram
 from corereloc.model.verdict import ERROR, WARNING, Finding
 from corereloc.obj import insn
 from corereloc.relo import kinds
-from corereloc.rules.fields import ANY_WIDTH, Field
+from corereloc.rules import uses
+from corereloc.rules.fields import ANY_WIDTH, Field, field_of, reads_like
 from corereloc.rules.rule import Rule
 from corereloc.verifier import facts
 
@@ -22,13 +24,18 @@ RULE = Rule(
 )
 
 
-@RULE.on_field(facts.Read)
-def _resized(field: Field, read: facts.Read, site: int) -> Iterator[Finding]:
+@RULE.on_fact(facts.Read)
+def _resized(program: LoadedProgram, read: facts.Read, site: int) -> Iterator[Finding]:
+    field = field_of(program.resolution, read.field)
+    if field is None:
+        return
     old, new, length = field.our_type.size or 0, field.their_type.size or 0, read.length or 0
     if old == new or not field.is_read_as_number(read) or field.is_handled(kinds.BYTE_SZ, site):
         return
     if read.is_direct and (accessed := _unresized_bytes(field, site)):
-        yield from _left_at_its_width(field, accessed, is_store=read.is_store)
+        is_wide_load = accessed > new and not read.is_store
+        if not (is_wide_load and _uses_only_first(program, read, site, new)):
+            yield from _left_at_its_width(field, accessed, is_store=read.is_store)
     elif read.is_direct:
         # The loader has resized the access. What the program does with the value is as it was.
         loses_bits = new < old if read.is_store else new > old
@@ -47,9 +54,21 @@ def _resized(field: Field, read: facts.Read, site: int) -> Iterator[Finding]:
         yield field.finding(RULE, ERROR if is_wrong_half else WARNING, what, ANY_WIDTH)
 
 
+def _uses_only_first(program: LoadedProgram, read: facts.Read, site: int, count: int) -> bool:
+    """Whether the program cuts off all but so many bytes, as `bpf_ntohs()` does of a port."""
+    if program.obj.byte_order == "big":
+        return False
+    for each in reads_like(program, read, site):
+        found = uses.uses_of(program.linkage, program.maps, each) or ()
+        used = [at for use in found if use.kind != uses.RELOADED for at in use.bytes]
+        if max(used, default=count) >= count:
+            return False
+    return True
+
+
 def _unresized_bytes(field: Field, site: int) -> int | None:
     """Return the width of a load or store, if the loader has not made it the kernel's."""
-    word = field.resolution.code[site]
+    word = field.resolution.word_at(site)
     if not insn.is_memory_access(word) or insn.access_bytes(word) == field.their_type.size:
         return None
     return insn.access_bytes(word)

@@ -155,7 +155,7 @@ def _arguments(program: LoadedProgram, walk: Walk) -> Iterator[Finding]:
         followed = {fact.field.root for slot, _, fact in bases if slot == 0}
         for slot, site in reads:
             if slot in judged and syscalls.is_misread(program, slot, site, followed, slots):
-                found.append((slot, site, _on_wrapper(wrapper, slot)))
+                found.append((slot, site, _on_wrapper(program, wrapper, slot)))
         reads = [each for each in reads if each[0] not in judged]
         bases = [each for each in bases if each[0] not in judged]
     if signature:
@@ -169,16 +169,19 @@ def _arguments(program: LoadedProgram, walk: Walk) -> Iterator[Finding]:
         return
     first, site, finding = min(found, key=lambda each: (each[2].severity != ERROR, each[0]))
     others = {slot: other.message for slot, _, other in reversed(found) if slot != first}
-    notes = tuple(f"also, {others[slot]}" for slot in sorted(others))
+    notes = (*finding.notes, *(f"also, {others[slot]}" for slot in sorted(others)))
     yield finding._replace(location=program.obj.location_at(site), notes=notes)
 
 
-def _on_wrapper(wrapper: str, slot: int) -> Finding:
-    return RULE.error(
+def _on_wrapper(program: LoadedProgram, wrapper: str, slot: int) -> Finding:
+    inner = syscalls.inner_function(program)
+    return RULE.finding(
+        WARNING if inner else ERROR,
         f"argument {slot + 1} of `{wrapper}` is taken for the syscall's own, but this wrapper "
         "gets only a pointer to the registers that hold those",
         f"{wrapper} argument {slot + 1}",
         found=f"long {wrapper}(const struct pt_regs *regs)",
+        notes=(f"if the application hooks `{inner}`, say so with --attach",) if inner else (),
         fix="declare the program with BPF_KSYSCALL(), or read the registers through "
         "PT_REGS_SYSCALL_REGS() and PT_REGS_PARM1_CORE_SYSCALL()",
     )
