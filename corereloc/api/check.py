@@ -10,6 +10,7 @@ from corereloc.api.inputs import KernelSource, Objects, as_set_up, gather, open_
 from corereloc.api.names import FOR_ONE_OBJECT, require_programs, scopes, tables_in
 from corereloc.api.objects import Gathered
 from corereloc.errors import InputError
+from corereloc.fleet import pool
 from corereloc.kernel.target import Kernel
 from corereloc.loader.choice import open_as_set_up
 from corereloc.loader.opened import OpenedObject
@@ -26,6 +27,9 @@ from corereloc.model.verdict import CHECK, Column, Outcome, Report
 from corereloc.obj.object import BpfObject
 from corereloc.rules.checker import Checker
 from corereloc.rules.registry import require_code
+
+# A few programs take most of an object's time, so more would only cost memory.
+_MOST_WORKERS = 8
 
 
 def require_names(objects: list[BpfObject], setup: Setup, passed_over: Sequence[str] = ()) -> None:
@@ -71,12 +75,18 @@ def _require_variables(openings: list[OpenedObject], setup: Setup) -> None:
             raise InputError(path, "is no global variable", remedy)
 
 
-def checker_for(obj: BpfObject, objects: list[BpfObject], setup: Setup) -> Checker:
-    return Checker(obj, setup.for_object(obj.label), is_one_of_many=len(objects) > 1)
+def checker_for(
+    obj: BpfObject, objects: list[BpfObject], setup: Setup, jobs: int | None = 1
+) -> Checker:
+    """Other `jobs` are for a single kernel: the walks that workers make are not kept."""
+    workers = jobs or min(pool.default_workers(), _MOST_WORKERS)
+    spread = partial(pool.map_sharing_if_slow, workers=workers)
+    own = setup.for_object(obj.label)
+    return Checker(obj, own, is_one_of_many=len(objects) > 1, spread=spread)
 
 
-def checking(objects: list[BpfObject], setup: Setup) -> columns.Judge:
-    checkers = [checker_for(obj, objects, setup) for obj in objects]
+def checking(objects: list[BpfObject], setup: Setup, jobs: int | None = 1) -> columns.Judge:
+    checkers = [checker_for(obj, objects, setup, jobs) for obj in objects]
 
     def judge(kernel: Kernel) -> list[Outcome]:
         target = Target(as_set_up(kernel, setup))
@@ -86,13 +96,17 @@ def checking(objects: list[BpfObject], setup: Setup) -> columns.Judge:
 
 
 def check(
-    objects: Objects | Gathered, kernel: KernelSource | None = None, *, setup: Setup | None = None
+    objects: Objects | Gathered,
+    kernel: KernelSource | None = None,
+    *,
+    setup: Setup | None = None,
+    jobs: int | None = None,
 ) -> Report:
     """Predict each program's verdict, and find misreads, by default on the running kernel."""
     gathered, setup = gather(objects), setup or Setup()
     opened = gathered.objects
     require_names(opened, setup, gathered.passed_over)
     target = Target(as_set_up(open_kernel(kernel), setup))
-    outcomes = tuple(checker_for(obj, opened, setup).check(target) for obj in opened)
+    outcomes = tuple(checker_for(obj, opened, setup, jobs).check(target) for obj in opened)
     column = Column(target.kernel.label, target.kernel.release, outcomes)
     return columns.require_checked(columns.report_on(gathered, CHECK, [column], setup))

@@ -12,4 +12,4 @@ def run(options: argparse.Namespace) -> int:
     publisher = outputs.Publisher(options)
     objects = Gathered(options.objects)
     kernel = common.kernel_from(options, options.btf, project)
-    return publisher.publish(check(objects, kernel, setup=project.setup))
+    return publisher.publish(check(objects, kernel, setup=project.setup, jobs=options.jobs))

@@ -255,6 +255,7 @@ def _add_check(commands: Any) -> None:
     _objects_argument(parser)
     _loading_options(parser)
     _kernel_options(parser)
+    _jobs_option(parser)
 
 
 def _add_requires(commands: Any) -> None:

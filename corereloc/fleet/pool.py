@@ -5,6 +5,7 @@ import gc
 import mmap
 import os
 import signal
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,6 +21,8 @@ R = TypeVar("R")
 _CHUNKS_PER_WORKER = 10
 _LARGEST_CHUNK = 16
 _KEPT_BYTES = 30 << 20
+# Starting workers takes about a tenth as long as this.
+_PATIENCE_SECONDS = 0.4
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 
 _inherited: tuple[Callable[[Any], Any], Sequence[Any], "_Stretches", int]
@@ -153,3 +156,17 @@ def run_each(
             for worker in set(multiprocessing.active_children()) - others:
                 worker.terminate()
             raise
+
+
+def map_sharing_if_slow(
+    job: Callable[[T], R], items: Sequence[T], workers: int | None
+) -> Iterator[R]:
+    """Yield the results in order. Workers take over what is left once it has proved slow."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    for done, item in enumerate(items):
+        is_worth_sharing = time.monotonic() > deadline and len(items) - done > 1
+        if is_worth_sharing and (workers or default_workers()) > 1 and _may_fork():
+            results = dict(run_each(job, items[done:], workers))
+            yield from (results[position] for position in range(len(results)))
+            return
+        yield job(item)

@@ -1,6 +1,6 @@
 """Checks one object against kernel after kernel, by running every rule in the registry."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -32,8 +32,33 @@ class Judged(NamedTuple):
     joint_obstacles: list[Finding]
 
 
+class _Pass(NamedTuple):
+    """What the rules make of one program under one resolution. A worker can send it back."""
+
+    obstacles: list[Finding]
+    # The poison that is not proved dead.
+    undead_sites: Set[int] = frozenset()
+    # Misreads and advice, and whether it would attach. Only a program that is alone has these.
+    others: Sequence[Finding] = ()
+    forecast: tuple[bool | None, str | None] | None = None
+
+
+class _Passes(NamedTuple):
+    alone: _Pass
+    # Where its relocations differ when it is loaded with the others.
+    among_others: _Pass | None
+    is_hopeless: bool
+
+
+# Like `map`. It may do the work in other processes.
+Spread = Callable[[Callable[[LoadedProgram], _Passes], list[LoadedProgram]], Iterable[_Passes]]
+
+
 class Checker:
-    def __init__(self, obj: BpfObject, setup: Setup, *, is_one_of_many: bool = False) -> None:
+    def __init__(
+        self, obj: BpfObject, setup: Setup, *, is_one_of_many: bool = False, spread: Spread = map
+    ) -> None:
+        self._spread = spread
         self._obj = obj
         self._setup = setup
         self._is_one_of_many = is_one_of_many
@@ -63,8 +88,8 @@ class Checker:
         *generous, last = RATIONS
         for ration in generous:
             with suppress(RationSpentError):
-                return _Check(loaded, Walker(loaded, store, ration)).judged()
-        return _Check(loaded, Walker(loaded, store, last)).judged()
+                return _Check(loaded, Walker(loaded, store, ration)).judged(self._spread)
+        return _Check(loaded, Walker(loaded, store, last)).judged(self._spread)
 
     def _all_fail(self, cause: Finding) -> Judged:
         programs = [p for p in self._obj.programs if self._setup.selects(p.name)]
@@ -87,62 +112,71 @@ class _Check:
     def __init__(self, loaded: LoadedObject, walker: Walker) -> None:
         self._loaded = loaded
         self._walker = walker
-        self._findings = Findings(loaded)
-        self._undead: set[int] = set()
-        self._forecasts: dict[str, tuple[bool | None, str | None]] = {}
         self._suspects: dict[Resolution, Suspects] = {}
         # What a fact comes to at one site is the same in every program that calls that code.
         self._judged: dict[tuple[facts.Fact, int, Resolution], list[Finding]] = {}
 
-    def judged(self) -> Judged:
-        loaded = self._loaded
+    def judged(self, spread: Spread) -> Judged:
+        loaded, findings = self._loaded, Findings(self._loaded)
         shared = loaded.obstacles + _run(rule.OBJECT, loaded)
         together = loaded.joint_obstacles + _run(rule.TOGETHER, loaded)
         whole = loaded.stopping_whole(shared)
-        joint, programs, obstacles = whole + together, [], {}
-        for program in loaded.programs:
-            own = self._obstacles(program, is_alone=True)
+        joint, programs, obstacles, forecasts = whole + together, [], {}, {}
+        undead: set[int] = set()
+        all_passes = spread(self._passes, loaded.programs)
+        for program, passes in zip(loaded.programs, all_passes, strict=True):
+            (alone, among_others, is_hopeless), name = passes, program.name
+            if is_hopeless:
+                self._walker.give_up(program)
+            undead |= alone.undead_sites
+            findings.add(alone.others, [name])
+            if alone.forecast:
+                forecasts[name] = alone.forecast
             met = loaded.stopping([program], shared) + program.relocation_errors
-            obstacles[program.name] = met + own
-            programs.append(self._findings.verdict_for(program, obstacles[program.name]))
-            if not program.autoload:
-                continue
-            if program.resolution is not program.joint_resolution:
-                among_others = program.with_resolution(program.joint_resolution)
-                own = self._obstacles(among_others, is_alone=False)
-                self._findings.add(own, [program.name])
-            joint += own
-        self._findings.add([*whole, *together, *loaded.notes, *_run(rule.REMARK, loaded)])
+            obstacles[name] = met + alone.obstacles
+            programs.append(findings.verdict_for(program, obstacles[name]))
+            if among_others:
+                undead |= among_others.undead_sites
+                findings.add(among_others.obstacles, [name])
+            if program.autoload:
+                joint += (among_others or alone).obstacles
+        findings.add([*whole, *together, *loaded.notes, *_run(rule.REMARK, loaded)])
         counts = count_statuses(loaded.resolution.groups)
-        dead = max(counts.poisoned - len(self._undead), 0)
-        findings = self._findings.finish()
-        outcome = Outcome(verdict_from(joint), tuple(programs), findings, counts, dead)
-        return Judged(choices.finished(loaded, outcome, self._forecasts), obstacles, joint)
+        dead = max(counts.poisoned - len(undead), 0)
+        outcome = Outcome(verdict_from(joint), tuple(programs), findings.finish(), counts, dead)
+        return Judged(choices.finished(loaded, outcome, forecasts), obstacles, joint)
 
-    def _obstacles(self, program: LoadedProgram, *, is_alone: bool) -> list[Finding]:
+    def _passes(self, program: LoadedProgram) -> _Passes:
+        alone, among_others = self._pass(program, is_alone=True), None
+        if program.autoload and program.resolution is not program.joint_resolution:
+            twin = program.with_resolution(program.joint_resolution)
+            among_others = self._pass(twin, is_alone=False)
+        return _Passes(alone, among_others, self._walker.has_given_up(program))
+
+    def _pass(self, program: LoadedProgram, *, is_alone: bool) -> _Pass:
         found = list(program.own_obstacles)
         if self._loaded.is_refused:
-            return found
+            return _Pass(found)
         found += _run(rule.PROGRAM, program)
-        if any(finding.code == invalid_object.RULE.code for finding in found):
-            return found
-        is_refused = any(finding.severity == ERROR for finding in found)
+        if found and any(finding.code == invalid_object.RULE.code for finding in found):
+            return _Pass(found)
+        is_refused = bool(found) and any(finding.severity == ERROR for finding in found)
         walked = liveness.settle(self._walker, program, is_refused=is_refused)
-        self._undead |= walked.undead_sites
         foreign = wrong_architecture.foreign_registers(program, walked.walk)
         for finding, hazard in walked.obstacles:
             is_register = hazard is not None and wrong_architecture.is_register(hazard.detail)
             found.append(foreign if foreign and is_register else finding)
-        if is_alone:
-            if foreign:
-                misreads = [foreign]
-            else:
-                misreads_in = partial(self._misreads, program)
-                misreads = guesses.graded(self._walker, program, walked.walk, misreads_in)
-            self._findings.add(misreads + _run(rule.ADVICE, program, walked), [program.name])
-            if any(program.name in names for names in self._loaded.choices):
-                self._forecasts[program.name] = choices.forecast(program, walked)
-        return found
+        if not is_alone:
+            return _Pass(found, walked.undead_sites)
+        if foreign:
+            misreads = [foreign]
+        else:
+            misreads_in = partial(self._misreads, program)
+            misreads = guesses.graded(self._walker, program, walked.walk, misreads_in)
+        others = misreads + _run(rule.ADVICE, program, walked)
+        is_chosen = any(program.name in names for names in self._loaded.choices)
+        forecast = choices.forecast(program, walked) if is_chosen else None
+        return _Pass(found, walked.undead_sites, others, forecast)
 
     def _misreads(self, program: LoadedProgram, walk: Walk) -> Iterator[Finding]:
         if program.resolution not in self._suspects:

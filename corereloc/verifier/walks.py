@@ -56,11 +56,14 @@ class Walker:
         self._kernels: dict[tuple[Resolution, bool, bool], Questions] = {}
         self._hopeless: set[Function] = set()
 
-    def _give_up(self, program: LoadedProgram) -> None:
+    def give_up(self, program: LoadedProgram) -> None:
         self._hopeless.add(program.function)
         most = self._ration.most_hopeless
         if most is not None and len(self._hopeless) > most:
             raise RationSpentError
+
+    def has_given_up(self, program: LoadedProgram) -> bool:
+        return program.function in self._hopeless
 
     def walk(
         self, program: LoadedProgram, *, open_defaults: bool = False, is_hopeful: bool = False
@@ -87,7 +90,7 @@ class Walker:
             try:
                 seen = merging.walk(kernel, program, limits.MERGING_STEPS // divisor)
             except merging.TooComplexError as error:
-                self._give_up(program)
+                self.give_up(program)
                 return Walk(Observations(), {}, {}, kernel, str(error))
             found = Walk(seen, seen.hazards, {})
         if not kept or kept[0] is not found:
@@ -112,7 +115,7 @@ class Walker:
             kept[:] = [found, *kept[: _MOST_KEPT - 1]]
         is_spent = found.steps > limits.SEARCH_STEPS // self._ration.divisor
         if is_spent and not (is_optional or found.is_complete):
-            self._give_up(program)
+            self.give_up(program)
         return found
 
     def _plan(self, walk: Walk, goals: list[Hazard], *, is_optional: bool) -> Plan:

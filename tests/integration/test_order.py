@@ -1,11 +1,13 @@
 """An answer depends on its inputs alone: never on the order of programs, objects or kernels."""
 
+import os
 import random
 import shutil
 
 import pytest
 
 import corereloc
+from corereloc.fleet import pool
 from corereloc.rules.suspects import Suspects
 from tests.support import corpus, programs
 
@@ -91,6 +93,23 @@ def test_hopeless_programs_do_not_starve_a_later_one(build, hopeless):
     obj = build(pick(*["endless", "endless_too", "endless_as_well"][:hopeless], "victim"))
     report = corereloc.matrix(obj, [build(KERNELS["gone"]), build(KERNELS["narrow"])], jobs=1)
     assert [by_program(cell)["victim"][0] for cell in report.cells] == ["fails", "fails"]
+
+
+@pytest.mark.parametrize("hopeless", [0, 3])
+def test_workers_for_one_kernel_change_nothing(build, monkeypatch, hopeless):
+    names = [
+        "careful",
+        "careless",
+        "victim",
+        *["endless", "endless_too", "endless_as_well"][:hopeless],
+    ]
+    obj, kernel = build(pick(*names)), build(KERNELS["narrow"])
+    (alone,) = corereloc.check(obj, kernel, jobs=1).cells
+    monkeypatch.setattr(pool, "_PATIENCE_SECONDS", -1)
+    forks, fork = [], os.fork
+    monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
+    assert corereloc.check(obj, kernel, jobs=2).cells == [alone]
+    assert forks and alone.findings
 
 
 GUARDS = {
