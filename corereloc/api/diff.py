@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from corereloc.api.inputs import KernelSource, Objects, open_kernel, open_objects
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Member
+from corereloc.btf.types import Member
 from corereloc.compare.kernels import Subject, compare, title
 from corereloc.errors import InputError
 from corereloc.kernel.target import Kernel

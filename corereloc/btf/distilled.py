@@ -2,7 +2,8 @@
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Btf, Type
+from corereloc.btf.reader import Btf
+from corereloc.btf.types import Type
 from corereloc.btf.writer import Writer, id_slots, record_words
 from corereloc.errors import InputError
 

@@ -1,7 +1,7 @@
 """Types as C text."""
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 
 _KEYWORDS = {fmt.STRUCT: "struct", fmt.UNION: "union", fmt.ENUM: "enum", fmt.ENUM64: "enum"}
 _QUALIFIERS = {fmt.CONST: "const", fmt.VOLATILE: "volatile", fmt.RESTRICT: "restrict"}

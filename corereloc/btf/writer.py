@@ -6,7 +6,8 @@ from array import array
 from collections.abc import Iterable, Sequence
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Btf, Type
+from corereloc.btf.reader import Btf
+from corereloc.btf.types import Type
 from corereloc.elf import ByteOrder
 
 _REFERRING = fmt.ALIASES | {fmt.PTR, fmt.FUNC, fmt.FUNC_PROTO, fmt.VAR, fmt.DECL_TAG}

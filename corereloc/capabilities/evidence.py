@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities.architecture import architecture_of
 from corereloc.capabilities.landmarks import LANDMARKS
 from corereloc.capabilities.row import Series, series_of, version_of

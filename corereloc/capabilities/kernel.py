@@ -3,7 +3,7 @@
 from functools import cache, cached_property
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities.evidence import NEWEST_SERIES, KernelFiles
 from corereloc.capabilities.inference import Inference
 from corereloc.capabilities.rows.maps import REALTIME_REFUSES_TIMERS

@@ -4,7 +4,7 @@ import re
 from difflib import get_close_matches
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities import helpers
 from corereloc.capabilities.helper_names import NUMBERS
 from corereloc.capabilities.inference import all_of

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.kernel.target import Kernel
 from corereloc.loader.attach import prototype_of
 from corereloc.model.diff import Change, Line, Row

@@ -4,7 +4,7 @@ from array import array
 from typing import TYPE_CHECKING
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.btf.writer import Writer, pack_words
 from corereloc.capabilities.architecture import architecture_of
 from corereloc.capabilities.assembly import assemble

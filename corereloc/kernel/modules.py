@@ -8,7 +8,8 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from corereloc.btf import index
-from corereloc.btf.reader import Btf, Type
+from corereloc.btf.reader import Btf
+from corereloc.btf.types import Type
 from corereloc.elf import STT_FUNC, Elf
 from corereloc.errors import InputError
 from corereloc.files import Buffer

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from corereloc import files, guard
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Btf, Type
+from corereloc.btf.reader import Btf
+from corereloc.btf.types import Type
 from corereloc.elf import ByteOrder
 from corereloc.errors import InputError
 from corereloc.files import Buffer

@@ -1,7 +1,8 @@
 """Finds the BTF type that a tracing, LSM or iterator program is loaded against."""
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Btf, Type
+from corereloc.btf.reader import Btf
+from corereloc.btf.types import Type
 from corereloc.capabilities.kernel import Capabilities
 from corereloc.kernel import whereabouts
 from corereloc.kernel.target import Kernel

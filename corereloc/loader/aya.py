@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import MappingProxyType
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.loader import externs, legacy_maps, maps, old_releases, sections
 from corereloc.loader.base import Loader, Novelty, Sections
 from corereloc.loader.datasec import KCONFIG, KSYMS

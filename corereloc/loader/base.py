@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.loader import attach, attaching, externs, kconfig, legacy_maps, maps
 from corereloc.loader.datasec import DataSection
 from corereloc.loader.sections import Hook

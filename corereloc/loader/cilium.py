@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from corereloc import elf
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.loader import attaching, externs, kconfig, legacy_maps, maps, old_releases, sections
 from corereloc.loader.base import Loader, Novelty, Sections
 from corereloc.loader.externs import Binding, Extern

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from corereloc import elf
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Placement, Type
+from corereloc.btf.types import Placement, Type
 from corereloc.loader.refusal import RefusedError
 from corereloc.obj.object import BpfObject
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from corereloc import elf
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities.kernel import Capabilities
 from corereloc.kernel import whereabouts
 from corereloc.kernel.target import Kernel

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities.rows.btf import BTF_FLOAT
 from corereloc.loader.externs import doubt
 from corereloc.loader.loaded import LoadedObject

@@ -9,7 +9,7 @@ from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.loader.externs import Extern
 from corereloc.obj import insn
 from corereloc.obj.object import BpfObject, Function

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from corereloc.btf.format import LINKAGE_GLOBAL
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.capabilities.kinds import kind_of
 from corereloc.loader import kconfig, struct_ops
 from corereloc.loader.conditions import Untold

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from corereloc import elf, limits
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.loader import abi
 from corereloc.loader.datasec import DataSection
 from corereloc.loader.refusal import RefusedError

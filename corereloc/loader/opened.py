@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from corereloc import elf
-from corereloc.btf.reader import Placement, Type
+from corereloc.btf.types import Placement, Type
 from corereloc.loader import datasec, externs, maps, struct_ops
 from corereloc.loader.base import Loader
 from corereloc.loader.legacy_maps import holds_legacy_maps

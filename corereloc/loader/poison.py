@@ -4,7 +4,7 @@ import re
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Member
+from corereloc.btf.types import Member
 from corereloc.kernel import whereabouts
 from corereloc.loader.externs import Extern, in_unseen_module
 from corereloc.loader.loaded import LoadedObject

@@ -1,7 +1,7 @@
 """The object's BTF as the kernel gets it: completed, then lowered to what that kernel knows."""
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Placement, Type
+from corereloc.btf.types import Placement, Type
 from corereloc.btf.writer import Writer, info_word, record_words
 from corereloc.capabilities.rows.btf import BTF_DECL_TAG, BTF_ENUM64, BTF_FLOAT, BTF_TYPE_TAG
 from corereloc.capabilities.rows.functions import ARGUMENT_TAGS, GLOBAL_FUNCTIONS

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from corereloc.btf import render
-from corereloc.btf.reader import Parameter, Type
+from corereloc.btf.types import Parameter, Type
 from corereloc.loader.attach import prototype_of, subject_of
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.kernel import whereabouts
 from corereloc.kernel.target import Kernel
 from corereloc.loader import abi

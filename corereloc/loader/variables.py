@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.elf import ByteOrder
 from corereloc.errors import InputError
 from corereloc.loader.maps import Map

@@ -4,7 +4,7 @@ from collections.abc import Container
 from itertools import pairwise
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.obj import insn
 from corereloc.obj.object import BpfObject, Function
 from corereloc.relo import causes, compat, kinds, match, patch, value

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 
 NO_SUCH_TYPE = "no such type"
 

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.model.resolve import ERROR
 from corereloc.obj import insn
 from corereloc.obj.object import BpfObject, Function

@@ -2,7 +2,7 @@
 
 from corereloc import limits
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 
 
 class TooDeepError(Exception):

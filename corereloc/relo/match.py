@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from corereloc import limits
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.obj.insn import U32
 from corereloc.relo import causes, compat, kinds
 from corereloc.relo.spec import Accessor, Element, Enumerator, Spec, is_flexible

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.btf.writer import Writer, id_slots, record_words
 from corereloc.elf import ByteOrder
 from corereloc.relo import kinds

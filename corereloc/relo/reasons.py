@@ -2,7 +2,7 @@
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.obj.object import BpfObject
 from corereloc.relo import causes, kinds
 from corereloc.relo.resolver import Group

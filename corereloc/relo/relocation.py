@@ -4,7 +4,7 @@ from functools import cached_property
 from sys import intern
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.obj.object import BpfObject, per_object
 from corereloc.obj.records import Use, records_of
 from corereloc.relo import compat, kinds, match, patch, spec

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from corereloc import limits
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.elf import ByteOrder
 from corereloc.errors import InputError
 from corereloc.model.resolve import ERROR, POISONED, RESOLVED

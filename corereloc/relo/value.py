@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.obj.insn import U32
 from corereloc.relo import kinds
 from corereloc.relo.causes import Invalid

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.btf.writer import Writer
 from corereloc.capabilities import dates
 from corereloc.capabilities.architecture import REGISTER_NAMES

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type, per_type
+from corereloc.btf.types import Type, per_type
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.obj.object import BpfObject, Function, per_object
 from corereloc.rules.types import pointee_of

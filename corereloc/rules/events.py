@@ -1,7 +1,7 @@
 """Why a kernel would refuse to attach a program to a tracepoint."""
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.kernel import whereabouts
 from corereloc.kernel.whereabouts import TRACEPOINT_TYPE
 from corereloc.loader.attach import prototype_of

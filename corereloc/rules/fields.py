@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.model.verdict import Finding
 from corereloc.obj import insn

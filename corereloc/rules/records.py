@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Btf, Type, per_type
+from corereloc.btf.reader import Btf
+from corereloc.btf.types import Type, per_type
 from corereloc.kernel.target import Kernel
 from corereloc.kernel.tracepoints import Field
 from corereloc.kernel.whereabouts import TRACEPOINT_TYPE

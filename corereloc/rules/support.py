@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities.kernel import Capabilities
 from corereloc.capabilities.row import Capability
 from corereloc.loader.externs import Extern, doubt

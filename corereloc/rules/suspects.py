@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.relo.relocation import CoreRelocation
 from corereloc.relo.resolver import Resolution
 from corereloc.relo.spec import Accessor

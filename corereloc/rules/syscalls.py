@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.loader import attaching
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.obj import insn

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from corereloc import limits
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 
 
 def pointee_of(type: Type) -> Type | None:

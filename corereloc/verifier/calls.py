@@ -1,7 +1,7 @@
 """Calls of every kind, returns, and the places where the verifier starts."""
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities.rows import functions as function_rows
 from corereloc.capabilities.rows import pointers as pointer_rows
 from corereloc.capabilities.rows import verifier as rows

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from corereloc import limits
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.capabilities import pointer_lists
 from corereloc.capabilities.row import Capability
 from corereloc.capabilities.rows import pointers as rows

@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities import helpers, kfuncs
 from corereloc.capabilities.evidence import NEWEST_SERIES, Level
 from corereloc.loader.externs import Extern

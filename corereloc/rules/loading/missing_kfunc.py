@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities import kfuncs
 from corereloc.capabilities.rows.functions import KFUNCS
 from corereloc.loader import poison

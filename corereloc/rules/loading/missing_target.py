@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities import hook_lists
 from corereloc.capabilities.rows import hooks
 from corereloc.loader.attach import CHOOSE_AT_RUN_TIME, prototype_of

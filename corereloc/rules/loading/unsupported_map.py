@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities import map_flags
 from corereloc.capabilities.kernel import Capabilities
 from corereloc.capabilities.rows import maps

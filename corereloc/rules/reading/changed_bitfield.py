@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from operator import attrgetter
 
-from corereloc.btf.reader import Member
+from corereloc.btf.types import Member
 from corereloc.model.verdict import ERROR, Finding
 from corereloc.obj import insn
 from corereloc.relo import kinds

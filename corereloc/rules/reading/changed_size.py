@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.model.verdict import ERROR, WARNING, Finding
 from corereloc.obj import insn

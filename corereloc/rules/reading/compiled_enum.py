@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.model.verdict import NOTE, Finding
 from corereloc.obj import insn

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from corereloc.btf import format as fmt
 from corereloc.btf import render
-from corereloc.btf.reader import Type
+from corereloc.btf.types import Type
 from corereloc.capabilities.rows import hooks
 from corereloc.loader.externs import doubt
 from corereloc.loader.loaded import LoadedProgram

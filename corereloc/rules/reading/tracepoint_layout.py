@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from corereloc.btf.reader import Member, Type
+from corereloc.btf.types import Member, Type
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.model.verdict import ERROR, WARNING, Finding
 from corereloc.rules import frames, records, uses
