@@ -10,7 +10,7 @@ from typing import Any
 from corereloc import cstrings
 from corereloc.btf import format as fmt
 from corereloc.btf import index
-from corereloc.btf.types import Type
+from corereloc.btf.types import Member, Type
 from corereloc.errors import InputError, damaged
 from corereloc.files import Buffer
 
