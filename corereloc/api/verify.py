@@ -1,5 +1,6 @@
 """`corereloc.verify`: what does the real verifier say?"""
 
+import gc
 import glob
 import threading
 from collections.abc import Callable, Iterator
@@ -185,6 +186,10 @@ def in_guests(
         if stop.is_set():
             skipped = verdict.unanswered(verdict.CANNOT_ASK, INTERRUPTED)
             return Column(named.label, None, (skipped,) * len(objects))
-        return columns.column_for(named, judge, len(objects))
+        column = columns.column_for(named, judge, len(objects))
+        if len(kernels) > 1:
+            # A kernel's types form cycles, which hold its images too.
+            gc.collect()
+        return column
 
     return threads.run_each(job, kernels, jobs, stop)

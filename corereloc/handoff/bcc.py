@@ -63,7 +63,7 @@ class _Silence:
                 os.close(self._kept)
 
 
-_SILENCE = _Silence()
+SILENCE = _Silence()
 
 
 class Bcc:
@@ -82,7 +82,7 @@ class Bcc:
         return result if result >= 0 else -(ctypes.get_errno() or errno.EINVAL)
 
     def _quietly(self, name: str, *arguments: object) -> int:
-        with _SILENCE:
+        with SILENCE:
             return self.call(name, *arguments)
 
     def load_btf(self, data: bytes) -> int:

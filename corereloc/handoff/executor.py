@@ -33,6 +33,7 @@ CLAIMED_BY_FIRST_USER = (
 
 _LOG_TAIL_CHARACTERS = 3000
 _MOST_LOG_BYTES = 1 << 28
+# A guest puts off freeing the programs that it has loaded, until it holds this many descriptors.
 _MOST_KEPT_OPEN = 500
 # The map type of a jump table, and its value: the target, then room for the kernel's own use.
 _INSN_ARRAY, _JUMP_TARGET = 34, struct.Struct("I12x")
@@ -358,7 +359,13 @@ class Executor:
             descriptor, log = -error.number, "its jump table cannot be made"
         reply["seconds"] = time.perf_counter() - start
         reply["errno"] = max(-descriptor, 0)
-        reply["log"] = log if request["whole_log"] else log[-_LOG_TAIL_CHARACTERS:]
         if descriptor >= 0:
             self._open.append(descriptor)
+        if request["whole_log"]:
+            reply["log"] = log
+        elif descriptor >= 0:
+            # A guest's port is slow, and only the line with the figures is wanted.
+            reply["log"] = log[log.rfind("\nprocessed ") + 1 :][-_LOG_TAIL_CHARACTERS:]
+        else:
+            reply["log"] = log[-_LOG_TAIL_CHARACTERS:]
         return descriptor, reply

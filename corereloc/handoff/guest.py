@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import ctypes
 import marshal
+import mmap
 import os
 import struct
 import termios
 
 from corereloc.handoff.attacher import Attacher
-from corereloc.handoff.bcc import Bcc
+from corereloc.handoff.bcc import SILENCE, Bcc
 from corereloc.handoff.executor import Executor
 from corereloc.kernel import live
 
@@ -59,13 +60,13 @@ def main() -> None:
     libc.setrlimit(_LOCKED_MEMORY, struct.pack("2q", -1, -1))
     libc.setrlimit(_OPEN_FILES, struct.pack("2q", 1 << 20, 1 << 20))
     with open(JOB, "rb") as job:
-        modules, requests = marshal.loads(job.read())
+        modules, requests = marshal.loads(mmap.mmap(job.fileno(), 0, prot=mmap.PROT_READ))
     failures = {}
     for name, binary in modules:
         if libc.init_module(binary, ctypes.c_ulong(len(binary)), b""):
             failures[name] = os.strerror(ctypes.get_errno()).lower()
     executor, port = Executor(Bcc(), Attacher(), failures), _open_port()
-    with open(port, "rb") as commands, open(port, "wb", closefd=False) as answers:
+    with open(port, "rb") as commands, open(port, "wb", closefd=False) as answers, SILENCE:
 
         def send(*message: object) -> None:
             answers.write(frame(*message))

@@ -77,6 +77,7 @@ class Memory:
         self._handoff = handoff
         self._request = request = handoff.request
         self._recalled_narrowly: set[int] = set()
+        self._narrow = cache(self._narrow_entry)
         settings = [
             item
             for item in request.items()
@@ -113,7 +114,7 @@ class Memory:
         }
         return digest({**program, **portable})
 
-    def _narrow(self, step: int) -> Entry | None:
+    def _narrow_entry(self, step: int) -> Entry | None:
         request = self._request
         if step == executor.MAPS or request["whole_log"] or self._handoff.names_own_types:
             return None
@@ -152,6 +153,11 @@ class Memory:
             if kept:
                 found[step] = Answer(marshal.loads(kept))
         return found
+
+    def prepare(self) -> None:
+        """Work out where answers will be kept, while there is nothing to do but wait for them."""
+        for step in self._handoff.steps:
+            self._narrow(step)
 
     def keep(self, answers: Mapping[int, Answer], steps: Iterable[int]) -> None:
         maps = answers[executor.MAPS]

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import threading
 import time
+import weakref
 from collections.abc import Generator
 from typing import NamedTuple
 
@@ -23,10 +24,15 @@ _MEMORY_MIB = 1024
 # Each of these saves time under emulation, and none is read by the verifier.
 _KERNEL_OPTIONS = (
     "panic=-1 oops=panic quiet cryptomgr.notests nokaslr rodata=off rcupdate.rcu_expedited=1 "
-    "noreplace-smp thash_entries=512 uhash_entries=256 dhash_entries=4096 ihash_entries=4096"
+    "noreplace-smp thash_entries=512 uhash_entries=256 dhash_entries=4096 ihash_entries=4096 "
+    # Self-tests of cryptography, and parts of sysfs that nothing here reads.
+    "initcall_blacklist=jent_mod_init,blake2s_mod_init,crypto_kdf108_init,"
+    "slab_late_init,slab_sysfs_init,param_sysfs_builtin_init"
 )
 _CONSOLE_BYTES, _CONSOLE_LINES = 1 << 16, 15
-_ARM64_MAGIC_AT, _ARM64_MAGIC = 0x38, b"ARM\x64"
+# The port sends a byte at a time, and waking for each would take a core from the guests.
+_GATHERING_SECONDS = 0.001
+_HEADER_BYTES, _ARM64_MAGIC_AT, _ARM64_MAGIC = 0x40, 0x38, b"ARM\x64"
 # The guest runs this machine's libraries, which may be built for either level.
 _X86_64_V2 = "+cx16,+lahf-lm,+popcnt,+pni,+ssse3,+sse4.1,+sse4.2"
 # QEMU 7.2 hangs the kernel if it offers xsave without xsaveopt.
@@ -48,7 +54,7 @@ _PLATFORMS = {
         "qemu-system-x86",
         {"kvm": "-M pc -cpu host", "tcg": f"-M pc -cpu qemu64,+rdrand,{_X86_64_V2},{_X86_64_V3}"},
         "isa-serial,index=1",
-        "console=ttyS0 no_timer_check tsc=reliable",
+        "console=ttyS0 no_timer_check tsc=reliable acpi=off",
     ),
     # The board has one serial port of its own. The Neoverse N1 is the core of Graviton2 and
     # Ampere Altra, and has the atomic instructions that the JIT wants for arenas.
@@ -83,8 +89,6 @@ def may_boot(kernel: Kernel) -> bool:
 
 def boot_image(kernel: Kernel) -> bytes:
     """Return what QEMU should start. A bare vmlinux is quickest, if it has a PVH entry."""
-    from corereloc.kernel.image import unwrap
-
     architecture = architecture_of(kernel.btf)
     if architecture not in (*_PLATFORMS, None):
         raise CannotAskError(
@@ -94,14 +98,24 @@ def boot_image(kernel: Kernel) -> bytes:
         image, config = kernel.boot_image, kernel.config
         if forms.form_of(image) == forms.BZIMAGE and not (config and config.get("CONFIG_PVH")):
             return image
-        unwrapped = unwrap(image, kernel.label)
+        unwrapped = kernel.unwrapped_image
         if forms.form_of(unwrapped) == (forms.ELF if architecture == "x86" else forms.FLAT_IMAGE):
-            return unwrapped[:]
+            return unwrapped
     raise CannotAskError(kernel.label, "holds no image to boot", "give its package or its vmlinuz")
 
 
 def architecture_of_image(image: bytes) -> str:
     return "arm64" if image.startswith(_ARM64_MAGIC, _ARM64_MAGIC_AT) else "x86"
+
+
+class MemoryFile:
+    """A file with no name, which any number of guests can start from."""
+
+    def __init__(self, *parts: bytes) -> None:
+        self.descriptor = os.memfd_create("corereloc")
+        weakref.finalize(self, os.close, self.descriptor)
+        with open(self.descriptor, "wb", closefd=False) as file:
+            file.writelines(parts)
 
 
 class _Machine:
@@ -178,8 +192,10 @@ class Guest:
     machine, an emulated twin starts too, and the first to answer goes on.
     """
 
-    def __init__(self, image: bytes, initramfs: bytes, options: str, stop: threading.Event) -> None:
-        architecture = architecture_of_image(image)
+    def __init__(
+        self, image: MemoryFile, initramfs: MemoryFile, options: str, stop: threading.Event
+    ) -> None:
+        architecture = architecture_of_image(os.pread(image.descriptor, _HEADER_BYTES, 0))
         require_qemu(architecture)
         platform = _PLATFORMS[architecture]
         self._stop = stop
@@ -191,7 +207,7 @@ class Guest:
         self._is_race = len(accelerators) > 1
         self._machines: list[_Machine] = []
         with contextlib.ExitStack() as stack:
-            inputs = _memory_file(stack, image), _memory_file(stack, initramfs)
+            inputs = image.descriptor, initramfs.descriptor
             self._selector = stack.enter_context(selectors.DefaultSelector())
             for accelerator in accelerators:
                 self._machines.append(machine := _Machine(platform, accelerator, inputs, options))
@@ -215,7 +231,9 @@ class Guest:
         """Wait for the guest to write something to its port."""
         deadline = time.monotonic() + silence
         while not self._stop.is_set():
-            for key, _ in self._selector.select(0.1):
+            ready = self._selector.select(0.1)
+            time.sleep(_GATHERING_SECONDS)
+            for key, _ in ready:
                 machine, data = key.data, _read(key.fd)
                 if not data:
                     self._selector.unregister(key.fd)
@@ -244,13 +262,6 @@ class Guest:
             self._machines = [winner]
 
 
-def _memory_file(stack: contextlib.ExitStack, data: bytes) -> int:
-    file = stack.enter_context(open(os.memfd_create("corereloc"), "wb"))  # noqa: SIM115
-    file.write(data)
-    file.flush()
-    return file.fileno()
-
-
 def run(
     image: bytes,
     initramfs: bytes,
@@ -259,6 +270,6 @@ def run(
     silence: float = SILENCE_SECONDS,
 ) -> Generator[bytes, None, None]:
     """Yield what a guest writes to its port, until this is closed or the guest is lost."""
-    with Guest(image, initramfs, options, stop) as guest:
+    with Guest(MemoryFile(image), MemoryFile(initramfs), options, stop) as guest:
         while True:
             yield guest.read(silence)

@@ -98,14 +98,14 @@ class BootImage:
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._unpacking: Future[bytes] | None = None
+        self._unpacking: Future[qemu.MemoryFile] | None = None
 
-    def start(self) -> "Future[bytes]":
+    def start(self) -> "Future[qemu.MemoryFile]":
         if self._unpacking is None:
             # A kernel's parts are read by one thread only.
             _ = self._kernel.config, qemu.may_boot(self._kernel) and self._kernel.boot_image
             other = ThreadPoolExecutor(1)
-            self._unpacking = other.submit(qemu.boot_image, self._kernel)
+            self._unpacking = other.submit(lambda: qemu.MemoryFile(qemu.boot_image(self._kernel)))
             other.shutdown(wait=False)
         return self._unpacking
 
@@ -125,9 +125,9 @@ class Launcher:
         unpacking, architecture = (image or BootImage(kernel)).start(), architecture_of(kernel.btf)
         can_boot = architecture in userspace.ARCHITECTURES
         runtime = initramfs.runtime(architecture) if can_boot else b""
-        self._image = unpacking.result()
         job = marshal.dumps((list(module_binaries(kernel, modules).items()), list(requests)), 4)
-        self._files = runtime + initramfs.archive({guest.JOB[1:]: job})
+        self._files = qemu.MemoryFile(runtime, initramfs.archive({guest.JOB[1:]: job}))
+        self._image = unpacking.result()
         self._options = f"{boot_options(kernel)} {initramfs.COMMAND_LINE}"
         self._lockdown = kernel.policy.lockdown
         self._stop = stop
@@ -226,6 +226,8 @@ class Inquiry:
 
     def outcomes(self) -> list[Outcome]:
         """If a guest is lost, only the step that it was on goes without an answer."""
+        for memory in filter(None, self._memories):
+            memory.prepare()
         fresh = self._finish_round()
         while fresh:
             for task, answer in fresh.items():

@@ -156,6 +156,15 @@ class Kernel:
             "image", lambda: image.bootable(self.origin.boot_image, self.label)[:]
         )
 
+    @property
+    def unwrapped_image(self) -> bytes:
+        """The kernel inside the boot image. The cache unpacks it several times as fast."""
+        wrapped = self.boot_image
+        if forms.form_of(wrapped) in (forms.ELF, forms.FLAT_IMAGE):
+            return wrapped
+        entry = cache.Entry(self._cache.key, compresses=True)
+        return entry.remember("unwrapped-image", lambda: image.unwrap(wrapped, self.label)[:])
+
     @cached_property
     def external_btf(self) -> bool:
         """BTFHub's archives are mostly of kernels with no BTF of their own, but not all."""
