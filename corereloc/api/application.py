@@ -1,17 +1,69 @@
-"""Refuses settings about maps, sections, choices and conditions that name what is not there."""
+"""Refuses settings that name what is not there, or that give a value that does not fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
-from corereloc.api.names import FOR_ONE_OBJECT, scopes
+from corereloc.api.names import FOR_ONE_OBJECT, require_programs, scopes, tables_in
 from corereloc.errors import InputError
 from corereloc.loader import map_changes
 from corereloc.loader.choice import open_as_set_up
 from corereloc.loader.opened import OpenedObject
+from corereloc.loader.variables import (
+    operations_with_values,
+    settable_names,
+    variable_name,
+    with_values,
+)
+from corereloc.model.privileges import LOCKDOWN_MODES, capability_names
 from corereloc.model.setup import Setup, is_plain, matches
 from corereloc.obj.object import BpfObject
+from corereloc.rules.registry import require_code
 
 
-def require_settings(objects: list[BpfObject], setup: Setup) -> None:
+def require_names(objects: list[BpfObject], setup: Setup, passed_over: Sequence[str] = ()) -> None:
+    """Refuse a setup that names what no object has, or gives a value that does not fit."""
+    require_programs(objects, setup, passed_over=passed_over)
+    for own in tables_in(setup):
+        if own.caps is not None:
+            capability_names(own.caps)
+        if own.lockdown not in (None, *LOCKDOWN_MODES):
+            modes = " or ".join(LOCKDOWN_MODES[1:])
+            raise InputError("lockdown", f"`{own.lockdown}` is not {modes}")
+        if own.budget is not None and own.budget < 1:
+            raise InputError("budget", f"{own.budget} is not a number from 1 up")
+        for rule in own.ignore:
+            require_code(rule.partition(":")[0])
+        for each in (inner for _, table in own.objects for inner in tables_in(table)):
+            if each.caps not in (None, setup.caps) or each.lockdown not in (None, setup.lockdown):
+                cause = "cannot differ between objects"
+                raise InputError("caps and lockdown", cause, "make two runs")
+    _require_settings(objects, setup)
+    for obj in objects:
+        opened, own = open_as_set_up(obj, setup), setup.for_object(obj.label)
+        for values in (own.values, *(when.setup.values for when in own.when)):
+            with_values(opened, values)
+            operations_with_values(opened, values)
+    for own, concerned in scopes(objects, setup):
+        _require_variables([open_as_set_up(obj, setup) for obj in concerned], own)
+        programs = [program.name for obj in concerned for program in obj.programs]
+        for glob in own.attach if own is setup else filter(is_plain, own.attach):
+            if not any(fnmatchcase(name, glob) for name in programs):
+                raise InputError(glob, "matches no program to attach", FOR_ONE_OBJECT)
+
+
+def _require_variables(openings: list[OpenedObject], setup: Setup) -> None:
+    variables: set[str] = set()
+    for opened in openings:
+        if opened.refusal:
+            return
+        variables |= settable_names(opened)
+    for path in setup.values:
+        if variable_name(path) not in variables:
+            remedy = f"there are {', '.join(sorted(variables)[:20]) or 'none'}; {FOR_ONE_OBJECT}"
+            raise InputError(path, "is no global variable", remedy)
+
+
+def _require_settings(objects: list[BpfObject], setup: Setup) -> None:
     for own, concerned in scopes(objects, setup):
         # A table is for many objects and many runs, so there a glob may match nothing.
         is_strict = own is setup

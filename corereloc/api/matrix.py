@@ -70,7 +70,7 @@ def matrix(
     if resolve_only:
         require_programs(opened, setup, only_resolves=True, passed_over=gathered.passed_over)
     else:
-        from corereloc.api.check import require_names
+        from corereloc.api.application import require_names
 
         require_names(opened, setup, gathered.passed_over)
     found = columns.find_kernels(kernels, extras, catalogues)

@@ -2,7 +2,7 @@
 
 import re
 
-from corereloc.api.check import require_names
+from corereloc.api.application import require_names
 from corereloc.api.inputs import Objects, gather
 from corereloc.api.objects import Gathered
 from corereloc.capabilities import dates

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from corereloc.api import columns
-from corereloc.api.check import require_names
+from corereloc.api.application import require_names
 from corereloc.api.inputs import KernelSource, Objects, as_set_up, gather, open_kernel
 from corereloc.api.objects import Gathered
 from corereloc.compare.prediction import with_prediction
@@ -28,7 +28,6 @@ from corereloc.model.verdict import Column, Outcome, Report
 from corereloc.obj.object import BpfObject
 from corereloc.relo.resolver import Resolver
 from corereloc.rules import choices, remedies
-from corereloc.rules.checker import Checker
 
 
 def verify(
@@ -98,6 +97,8 @@ def _as_chosen(
     """Settle each `one_of`, and ask again if its winner could clash with the other programs."""
     own = setup.for_object(loaded.obj.label)
     if loaded.choices and predicted is None:
+        from corereloc.rules.checker import Checker
+
         # A guest does not attach every kind of program, and this machine attaches none.
         alternatives = [glob.escape(name) for names in loaded.choices for name in names]
         chosen = loaded.setup._replace(programs=alternatives)

@@ -10,6 +10,7 @@ import ctypes
 import errno
 import os
 import struct
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -207,9 +208,9 @@ class LoadContext:
         self._alive: list[object] = []
 
     def _address(self, data: bytes) -> int:
-        held = _buffer(data)
-        self._alive.append(held)
-        return ctypes.addressof(held) if data else 0
+        """The kernel only reads these, so they need no copy."""
+        self._alive.append(data)
+        return int.from_bytes(bytes(ctypes.c_char_p(data)), sys.byteorder) if data else 0
 
     def options(
         self, wanted: ProgramRequest, level: int, log: ctypes.Array[ctypes.c_char] | None = None

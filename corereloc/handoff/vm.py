@@ -226,8 +226,8 @@ class Inquiry:
 
     def outcomes(self) -> list[Outcome]:
         """If a guest is lost, only the step that it was on goes without an answer."""
-        for memory in filter(None, self._memories):
-            memory.prepare()
+        for each in filter(None, self._memories):
+            each.prepare()
         fresh = self._finish_round()
         while fresh:
             for task, answer in fresh.items():

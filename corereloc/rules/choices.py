@@ -5,6 +5,7 @@ then, and joins the object's verdict here.
 """
 
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 from corereloc.loader.loaded import LoadedObject, LoadedProgram
 from corereloc.loader.outcome import Findings
@@ -22,8 +23,10 @@ from corereloc.model.verdict import (
 )
 from corereloc.rules import attachment, placeholders, registry
 from corereloc.rules.attaching import cannot_attach
-from corereloc.rules.liveness import Walked
 from corereloc.rules.loading import no_alternative
+
+if TYPE_CHECKING:
+    from corereloc.rules.liveness import Walked
 
 # The first program to use one of these claims it.
 _CLAIMED_MAPS = ("prog_array", "cgroup_storage", "percpu_cgroup_storage")
@@ -31,7 +34,7 @@ _CLAIMED_MAPS = ("prog_array", "cgroup_storage", "percpu_cgroup_storage")
 Forecasts = Mapping[str, tuple[bool | None, str | None]]
 
 
-def forecast(program: LoadedProgram, walked: Walked) -> tuple[bool | None, str | None]:
+def forecast(program: LoadedProgram, walked: "Walked") -> tuple[bool | None, str | None]:
     if program.hook is None:
         return None, None
     if attachment.may_hook_unseen_module(program, program.hook):

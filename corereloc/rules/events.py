@@ -1,5 +1,7 @@
 """Why a kernel would refuse to attach a program to a tracepoint."""
 
+from typing import TYPE_CHECKING
+
 from corereloc.btf import format as fmt
 from corereloc.btf.types import Type
 from corereloc.kernel import whereabouts
@@ -9,10 +11,12 @@ from corereloc.loader.kconfig import syscall_prefix
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.obj import insn
 from corereloc.verifier import facts
-from corereloc.verifier.walks import Walk
+
+if TYPE_CHECKING:
+    from corereloc.verifier.walks import Walk
 
 
-def context_bytes_read(program: LoadedProgram, walk: Walk) -> int:
+def context_bytes_read(program: LoadedProgram, walk: "Walk") -> int:
     """Return how far into its context a program loads. What a helper copies is not counted."""
     seen = walk.seen
     if context_bytes_read not in seen.derived:

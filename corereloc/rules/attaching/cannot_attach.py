@@ -1,6 +1,7 @@
 """A program can load whatever its target, and fail only as it is attached."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from corereloc.capabilities.rows import hooks
 from corereloc.loader import attaching
@@ -10,8 +11,11 @@ from corereloc.loader.loaded import LoadedProgram
 from corereloc.loader.sections import Hook
 from corereloc.model.privileges import CONFIDENTIALITY
 from corereloc.model.verdict import ERROR, Finding
-from corereloc.rules import attachment, events, kprobes, liveness, support
+from corereloc.rules import attachment, events, kprobes, support
 from corereloc.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from corereloc.rules.liveness import Walked
 
 RULE = Rule(
     "cannot-attach",
@@ -30,7 +34,7 @@ _PERF_ONLY_FOR_ADMINS = 3
 
 
 @RULE.after_program
-def _refused(program: LoadedProgram, walked: liveness.Walked) -> Iterator[Finding]:
+def _refused(program: LoadedProgram, walked: "Walked") -> Iterator[Finding]:
     hook = program.hook
     if hook is None or attachment.may_hook_unseen_module(program, hook):
         return
@@ -47,7 +51,7 @@ def _refused(program: LoadedProgram, walked: liveness.Walked) -> Iterator[Findin
         )
 
 
-def obstacle(program: LoadedProgram, hook: Hook, walked: liveness.Walked) -> str | None:
+def obstacle(program: LoadedProgram, hook: Hook, walked: "Walked") -> str | None:
     """Say why a program cannot be attached. Several rules ask."""
     if obstacle not in program.derived:
         program.derived[obstacle] = _obstacle(program, hook, walked)
@@ -55,7 +59,7 @@ def obstacle(program: LoadedProgram, hook: Hook, walked: liveness.Walked) -> str
     return cause
 
 
-def _obstacle(program: LoadedProgram, hook: Hook, walked: liveness.Walked) -> str | None:
+def _obstacle(program: LoadedProgram, hook: Hook, walked: "Walked") -> str | None:
     wanted = attaching.attachment_of(program)
     if wanted and wanted.flaw:
         return wanted.flaw
@@ -74,7 +78,7 @@ def _obstacle(program: LoadedProgram, hook: Hook, walked: liveness.Walked) -> st
 
 
 def _on_target(
-    program: LoadedProgram, wanted: Attachment, name: str, walked: liveness.Walked
+    program: LoadedProgram, wanted: Attachment, name: str, walked: "Walked"
 ) -> str | None:
     if wanted.method == attaching.KPROBE:
         return kprobes.on_function(program, wanted, name)
