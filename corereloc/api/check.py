@@ -12,7 +12,9 @@ from corereloc.loader.target import Target
 from corereloc.model.setup import Setup
 from corereloc.model.verdict import CHECK, Column, Outcome, Report
 from corereloc.obj.object import BpfObject
+from corereloc.recording import Answers
 from corereloc.rules.checker import Checker
+from corereloc.rules.reuse import Reuser
 
 # A few programs take most of an object's time, so more would only cost memory.
 _MOST_WORKERS = 8
@@ -31,9 +33,14 @@ def checker_for(
 def checking(objects: list[BpfObject], setup: Setup, jobs: int | None = 1) -> columns.Judge:
     checkers = [checker_for(obj, objects, setup, jobs) for obj in objects]
 
+    reuser = Reuser(objects)
+
     def judge(kernel: Kernel) -> list[Outcome]:
-        target = Target(as_set_up(kernel, setup))
-        return [columns.or_unreadable(partial(checker.check, target)) for checker in checkers]
+        answers = Answers(Target(as_set_up(kernel, setup)))
+        return [
+            columns.or_unreadable(partial(reuser.outcome, checker.check, answers))
+            for checker in checkers
+        ]
 
     return judge
 

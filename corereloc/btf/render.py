@@ -2,6 +2,7 @@
 
 from corereloc.btf import format as fmt
 from corereloc.btf.types import Member, Type
+from corereloc.recording import one_question
 
 _KEYWORDS = {fmt.STRUCT: "struct", fmt.UNION: "union", fmt.ENUM: "enum", fmt.ENUM64: "enum"}
 _QUALIFIERS = {fmt.CONST: "const", fmt.VOLATILE: "volatile", fmt.RESTRICT: "restrict"}
@@ -17,6 +18,7 @@ def keyword(type: Type) -> str:
     return _KEYWORDS.get(type.kind, "")
 
 
+@one_question
 def declaration(type: Type, name: str = "", prototypes: int = 2) -> str:
     """Return the C that declares `name` to be of this type, or the type alone with no name."""
     qualifiers: list[str] = []

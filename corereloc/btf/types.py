@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from corereloc import limits
 from corereloc.btf import format as fmt
 from corereloc.errors import InputError, damaged
+from corereloc.recording import one_question
 
 if TYPE_CHECKING:
     from corereloc.btf.reader import Btf
@@ -255,6 +256,7 @@ class Type:
 def per_type(derive: Callable[[Type], T]) -> Callable[[Type], T]:
     """Compute something once for a type. It is forgotten along with the type's table."""
 
+    @one_question
     @wraps(derive)
     def remembered(type: Type) -> T:
         known, key = type.btf.derived, (derive, type)

@@ -2,6 +2,7 @@
 
 from corereloc.capabilities.evidence import Level
 from corereloc.capabilities.tables import Answer, table
+from corereloc.recording import one_question
 
 # By type of program. The others' contexts are registers, arguments or a tracepoint's record.
 STRUCTS = {
@@ -26,6 +27,7 @@ def item_for(direction: str, offset: int, size: int) -> str:
     return f"{direction[0]}{offset}/{size}"
 
 
+@one_question
 def access(kind: str, direction: str, offset: int, size: int, level: Level | None) -> Answer:
     """Tell of a `read` or a `write` that lies inside the kernel's own struct.
 

@@ -8,6 +8,7 @@ from corereloc.capabilities.helper_names import NAMES, NUMBERS, SINCE
 from corereloc.capabilities.row import series_of
 from corereloc.capabilities.tables import table
 from corereloc.model.privileges import CONFIDENTIALITY, NO_LOCKDOWN
+from corereloc.recording import one_question
 
 # Before these four came, one helper read both kernel and user memory, and another both strings.
 OLDER_READS = {
@@ -69,6 +70,7 @@ def _prototype(text: str) -> Prototype:
     return Prototype(frozenset(traits.split()), types[0], tuple(types[1:]))
 
 
+@one_question
 @cache
 def offer(kind: str, number: int, level: Level | None) -> Offer:
     """Tell what a kind of program may do with a helper that the kernel has."""
@@ -85,6 +87,7 @@ def _is_implemented(name: str, evidence: Evidence) -> bool | None:
     return False if evidence.shows("bpf_map_lookup_elem()") else None
 
 
+@one_question
 def is_in_source(number: int, evidence: Evidence) -> bool | None:
     """A vendor that takes in a later helper fills the numbers before it with placeholders."""
     name, level = NAMES.get(number), evidence.level
@@ -100,6 +103,7 @@ def is_in_source(number: int, evidence: Evidence) -> bool | None:
     return bool(is_declared)
 
 
+@one_question
 def is_built(number: int, evidence: Evidence) -> bool | None:
     name = NAMES.get(number, "")
     if name not in OPTIONS:
@@ -110,6 +114,7 @@ def is_built(number: int, evidence: Evidence) -> bool | None:
     return is_set is not False
 
 
+@one_question
 def as_loaded(number: int, evidence: Evidence, lockdown: str = NO_LOCKDOWN) -> int:
     """Return the helper that a loader calls in place of a read that the kernel lacks.
 

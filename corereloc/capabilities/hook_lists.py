@@ -2,6 +2,7 @@
 
 from corereloc.capabilities.evidence import Level
 from corereloc.capabilities.tables import table
+from corereloc.recording import one_question
 
 DENIED, NEVER_RETURNING, D_PATH = "denied", "never-returning", "d-path"
 MODIFIABLE, NEVER_SLEEPABLE = "modifiable", "never-sleepable"
@@ -23,6 +24,7 @@ KERNEL_NAMES = {
 _PERMISSIONS = (D_PATH, MODIFIABLE, SLEEPABLE_LSM)
 
 
+@one_question
 def is_listed(name: str, function: str, level: Level | None) -> bool | None:
     """An LSM hook goes by its function, such as `bpf_lsm_file_open`."""
     hooks = table("hooks")

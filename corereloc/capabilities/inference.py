@@ -4,7 +4,6 @@ A measurement outranks a witness, and a witness outranks the release, since vend
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 from corereloc.capabilities.evidence import Evidence, Level
 from corereloc.capabilities.row import Capability, series_of, version_of
@@ -44,8 +43,6 @@ class Inference:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self._answers: dict[Capability, bool | None] = {}
-        # What a rule has worked out from this kernel alone, for all objects.
-        self.derived: dict[object, Any] = {}
 
     def has(self, row: Capability) -> bool | None:
         """Return None if nothing tells."""

@@ -2,6 +2,7 @@
 
 from corereloc.capabilities.evidence import Level
 from corereloc.capabilities.tables import UNKNOWN, Answer, table
+from corereloc.recording import one_question
 
 # The kernel's KF_ flags. An answer's detail names those that are set, or is `plain`.
 FLAG_BITS = {
@@ -29,6 +30,7 @@ _ANY_KIND = "lwt_in"
 _CONNTRACK_PREFIXES = {"xdp": ("bpf_ct_", "bpf_xdp_ct_"), "sched_cls": ("bpf_ct_", "bpf_skb_ct_")}
 
 
+@one_question
 def offer(kind: str, name: str, level: Level | None) -> Answer:
     kfuncs = table("kfuncs")
     if not kfuncs.has_item(name) or level is None:

@@ -4,6 +4,7 @@ from corereloc.capabilities.evidence import Evidence
 from corereloc.capabilities.row import series_of
 from corereloc.capabilities.rows.maps import SAMPLES
 from corereloc.capabilities.tables import table
+from corereloc.recording import one_question
 
 # By bit, each with the upstream release that brought it.
 FLAGS = {
@@ -41,6 +42,7 @@ def required_flags(map_type: str) -> int:
     return SAMPLES[map_type].flags if map_type in SAMPLES else 0
 
 
+@one_question
 def accepts(map_type: str, bit: int, evidence: Evidence) -> bool | None:
     level = evidence.level
     if required_flags(map_type) & (1 << bit):

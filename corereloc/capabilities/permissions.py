@@ -3,6 +3,7 @@
 from corereloc.capabilities.evidence import Level
 from corereloc.capabilities.tables import table
 from corereloc.model.privileges import CONFIDENTIALITY, INTEGRITY
+from corereloc.recording import one_question
 
 # Before this, BPF took CAP_SYS_ADMIN, and neither CAP_BPF nor CAP_PERFMON existed.
 CAP_BPF_WITNESS, CAP_BPF_SINCE = "bpf_verifier_env.bpf_capable", (5, 8)
@@ -24,6 +25,7 @@ _READS = ("probe_read", "probe_read_str", "probe_read_kernel", "probe_read_kerne
 LOCKED_HELPERS = {INTEGRITY: ("probe_write_user",), CONFIDENTIALITY: ("probe_write_user", *_READS)}
 
 
+@one_question
 def takes_perfmon(kind: str, helper: str, level: Level | None) -> bool | None:
     """Tell whether a helper that this kind of program may call is withdrawn without CAP_PERFMON."""
     return table("perfmon").answer(kind, helper, level).is_allowed

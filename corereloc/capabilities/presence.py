@@ -13,6 +13,7 @@ from corereloc.capabilities.rows import all_rows
 from corereloc.errors import InputError
 from corereloc.kernel import whereabouts
 from corereloc.kernel.target import Kernel
+from corereloc.recording import one_question
 
 _KINDS = {
     "struct": (fmt.STRUCT,),
@@ -53,6 +54,7 @@ def any_of(*answers: bool | None) -> bool | None:
     return None if None in answers else False
 
 
+@one_question
 def has(kernel: Kernel, capabilities: Capabilities, name: str) -> bool | None:
     """Return None if the kernel's files do not tell."""
     if row := all_rows().get(name):

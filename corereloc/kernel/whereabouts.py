@@ -8,12 +8,14 @@ from corereloc.btf import format as fmt
 from corereloc.kernel import module_names
 from corereloc.kernel.modules import TRACEPOINT_SYMBOL
 from corereloc.kernel.target import Kernel
+from corereloc.recording import one_question
 
 SUPPLY_MODULES = "give the kernel's package, or add its modules with --module"
 NO_KNOWN_MODULE = "no module that we know of has it; if one of yours does, add that with --module"
 TRACEPOINT_TYPE = "btf_trace_"
 
 
+@one_question
 def came_with_modules(kernel: Kernel) -> bool:
     """Files that are named one by one say nothing of the kernel's other modules."""
     if kernel.is_of_machine:
@@ -31,6 +33,7 @@ def _is_known_in_modules(kind: int, name: str) -> bool:
     return key in module_names.known_in_modules()
 
 
+@one_question
 def may_be_in_unseen_module(kernel: Kernel, kind: int, name: str) -> bool:
     """Whether real kernels keep this name in a module, and this one's were not supplied."""
     if not _is_known_in_modules(kind, name) or came_with_modules(kernel):
@@ -39,21 +42,25 @@ def may_be_in_unseen_module(kernel: Kernel, kind: int, name: str) -> bool:
     return kernel.btf.find(fmt.STRUCT, "module") is not None
 
 
+@one_question
 def can_have_module_btf(kernel: Kernel) -> bool:
     module = kernel.btf.find(fmt.STRUCT, "module") if kernel.shows_module_btf else None
     return module is not None and "btf_data" in module.names
 
 
+@one_question
 def may_be_in_unseen_btf(kernel: Kernel, kind: int, name: str) -> bool:
     """Whether a loader might find this name in the BTF of a module that was not supplied."""
     return can_have_module_btf(kernel) and may_be_in_unseen_module(kernel, kind, name)
 
 
+@one_question
 def has_unseen_btf(kernel: Kernel) -> bool:
     """Whether the kernel may have modules with BTF that were not supplied."""
     return can_have_module_btf(kernel) and not came_with_modules(kernel)
 
 
+@one_question
 def is_in_module_symbols(kernel: Kernel, kind: int, name: str) -> bool:
     """Whether a supplied module with no BTF has this function, or this tracepoint's typedef."""
     if kernel.modules is None:
@@ -64,6 +71,7 @@ def is_in_module_symbols(kernel: Kernel, kind: int, name: str) -> bool:
     return symbols.count(TRACEPOINT_SYMBOL + name.removeprefix(TRACEPOINT_TYPE)) > 0
 
 
+@one_question
 def module_with(kernel: Kernel, kind: int, name: str) -> str | None:
     """Return a supplied module that has this function, or this tracepoint's typedef.
 
@@ -79,6 +87,7 @@ def module_with(kernel: Kernel, kind: int, name: str) -> str | None:
     return kernel.modules.holder_without_btf(symbol)
 
 
+@one_question
 def module_matching(kernel: Kernel, glob: str) -> str | None:
     """Return the first supplied module that has a function whose name matches a glob."""
     modules = kernel.modules

@@ -9,6 +9,7 @@ from corereloc.kernel.target import Kernel
 from corereloc.loader.externs import doubt, in_unseen_module
 from corereloc.loader.sections import Hook
 from corereloc.model.verdict import ERROR, Finding
+from corereloc.recording import one_question
 
 _FORMS = {
     "trace_raw_tp": (fmt.TYPEDEF, "btf_trace_", "tracepoint"),
@@ -33,6 +34,7 @@ def subject_of(hook: Hook) -> tuple[int, str] | None:
     return None
 
 
+@one_question
 def find_target(
     hook: Hook, program: str, kernel: Kernel, capabilities: Capabilities
 ) -> Type | Finding:
@@ -91,6 +93,7 @@ def _holders(kernel: Kernel, prefix: str) -> list[Btf]:
     return holders
 
 
+@one_question
 def prototype_of(target: Type) -> Type | None:
     """Return the prototype of a FUNC, of a tracepoint's typedef or of a pointer to a callback."""
     found = (target.referent if target.kind == fmt.FUNC else target).bare

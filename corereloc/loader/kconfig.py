@@ -16,6 +16,7 @@ from corereloc.kernel.release import Version, parse_version
 from corereloc.kernel.target import Kernel
 from corereloc.loader.externs import Extern, doubt
 from corereloc.model.verdict import ERROR, Finding
+from corereloc.recording import one_question
 
 _TRISTATE = {"n": 0, "y": 1, "m": 2}
 SYSCALL_PREFIXES = {"x86": "x64", "arm64": "arm64", "s390": "s390x", "riscv": "riscv"}
@@ -34,6 +35,7 @@ class Kconfig(NamedTuple):
     findings: list[Finding]
 
 
+@one_question
 def syscall_prefix(kernel: Kernel, architecture: str | None) -> str | None:
     """Return what the kernel's syscall wrappers start with, if it has them."""
     prefix = f"__{SYSCALL_PREFIXES.get(architecture or '')}_sys_"

@@ -67,6 +67,8 @@ class LoadedObject:
         # The places of the setup's conditions that hold, and those that cannot be told.
         self.conditions_held: tuple[int, ...] = ()
         self.untold: tuple[Untold, ...] = ()
+        # What a rule has worked out for all of its programs.
+        self.derived: dict[object, Any] = {}
 
     @property
     def obstacle_lists(self) -> list[list[Finding]]:
@@ -174,14 +176,7 @@ class LoadedProgram:
     @cached_property
     def signature(self) -> Signature | None:
         """The arguments that its hook passes, if the kernel's BTF tells."""
-        known, key = (
-            self.capabilities.derived,
-            (Signature, self.hook, self.member, self.attach_target),
-        )
-        if key not in known:
-            known[key] = signature_of(self)
-        found: Signature | None = known[key]
-        return found
+        return self.hook and signature_of(self.kernel, self.hook, self.member, self.attach_target)
 
     @property
     def references(self) -> Mapping[int, Referent]:

@@ -9,6 +9,7 @@ from corereloc.loader.externs import Extern, doubt
 from corereloc.model.loaders import LoaderRelease
 from corereloc.model.verdict import ERROR, WARNING, Finding
 from corereloc.obj.object import BpfObject, Function, per_object
+from corereloc.recording import one_question
 from corereloc.relo.relocation import relocations_of
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ FLOATS, TAGS, ENUM64 = "floating-point types", "tags", "64-bit enums"
 LAYOUT, LATER_KINDS = "a longer header, for its layout section", "kinds of type after ENUM64"
 
 
+@one_question
 def _additions(btf: Btf) -> Iterator[str]:
     kinds = set(btf.kinds)
     if fmt.FLOAT in kinds:

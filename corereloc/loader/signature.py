@@ -1,13 +1,13 @@
 """A hook's arguments as the kernel passes them."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from corereloc.btf import render
-from corereloc.btf.types import Parameter, Type
+from corereloc.btf.types import Member, Parameter, Type
+from corereloc.kernel.target import Kernel
 from corereloc.loader.attach import prototype_of, subject_of
-
-if TYPE_CHECKING:
-    from corereloc.loader.loaded import LoadedProgram
+from corereloc.loader.sections import Hook
+from corereloc.recording import one_question
 
 _SEES_RESULT = ("trace_fexit", "trace_fsession", "modify_return", "lsm_mac", "lsm_cgroup")
 
@@ -30,15 +30,18 @@ class Signature(NamedTuple):
         return render.declaration(self.prototype.referent, f"{self.name}({text})")
 
 
-def signature_of(program: "LoadedProgram") -> Signature | None:
-    hook, target = program.hook, program.member.type if program.member else program.attach_target
-    if hook is None or hook.attach_type == "trace_iter":
+@one_question
+def signature_of(
+    kernel: Kernel, hook: Hook, member: Member | None, attach_target: Type | None
+) -> Signature | None:
+    target = member.type if member else attach_target
+    if hook.attach_type == "trace_iter":
         return None
-    name = program.member.name if program.member else hook.target.rpartition(":")[2]
+    name = member.name if member else hook.target.rpartition(":")[2]
     is_enforced = target is not None
     # By the time of a return, the registers no longer hold the arguments.
     if target is None and hook.family != "kretprobe" and (subject := subject_of(hook)):
-        target = program.kernel.find(*subject)
+        target = kernel.find(*subject)
     prototype = prototype_of(target) if target else None
     if target is None or prototype is None:
         return None

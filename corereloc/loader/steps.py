@@ -39,7 +39,7 @@ def load(
     autoloaded = _autoloaded(opened, operations, setup) - alternatives - left_out
     autoloaded |= {name for name in alternatives if name in winners}
     resolver = target.resolvers[opened.loader.release.name]
-    resolution = resolver.resolve(opened.obj, autoloaded)
+    resolution = resolver.resolve(opened.obj, frozenset(autoloaded))
     loaded = LoadedObject(opened, target, setup, resolution)
     if opened.refusal:
         loaded.obstacles.append(opened.refusal)
@@ -190,7 +190,7 @@ def _load_program(
             hook = hook._replace(target=chosen)
     alone = loaded.resolution
     if alone.depends_on_order:
-        alone = resolver.resolve(loaded.obj, {function.name})
+        alone = resolver.resolve(loaded.obj, frozenset([function.name]))
     program = LoadedProgram(loaded, function, hook, alone)
     program.autoload, program.section_name = autoload, section
     program.relocation_errors = _relocation_errors(resolver, alone, {function.name})
@@ -218,7 +218,7 @@ def _relocation_errors(
     resolver: Resolver, resolution: Resolution, programs: set[str]
 ) -> list[Finding]:
     obj, errors, found = resolution.obj, resolution.with_status(resolve.ERROR), []
-    relocated = resolver.relocated(obj, programs) if errors else ()
+    relocated = resolver.relocated(obj, frozenset(programs)) if errors else ()
     for group in errors:
         if sites := [site for site in group.sites if obj.function_of(site) in relocated]:
             found.append(finding_for(obj, group._replace(sites=sites)))

@@ -2,23 +2,17 @@
 
 from corereloc.model import verdict
 from corereloc.model.resolve import ERROR, POISONED
-from corereloc.model.verdict import Counts, Finding, Outcome
+from corereloc.model.verdict import Finding, Outcome
 from corereloc.obj.object import BpfObject
 from corereloc.obj.records import records_of
+from corereloc.recording import one_question
 from corereloc.relo import reasons
 from corereloc.relo.describe import NO_RECORDS, OLD_RECORDS
 from corereloc.relo.relocation import CoreRelocation
-from corereloc.relo.resolver import Group
+from corereloc.relo.resolver import Group, count_statuses
 
 # A group that is worth telling of: its status, its reason or module, and its sites.
 _Notable = tuple[CoreRelocation, str, str, int, int]
-
-
-def count_statuses(groups: list[Group]) -> Counts:
-    counts = dict.fromkeys(Counts._fields, 0)
-    for group in groups:
-        counts[group.answer.status] += len(group.sites)
-    return Counts(**counts)
 
 
 def _notable(obj: BpfObject, group: Group) -> _Notable:
@@ -66,6 +60,7 @@ def object_findings(obj: BpfObject) -> list[Finding]:
     return []
 
 
+@one_question
 def finding_for(obj: BpfObject, group: Group) -> Finding:
     """Tell of a group that is an error, is poisoned or was found in a module."""
     path, status = group.relocation.plain_path, group.answer.status

@@ -10,6 +10,7 @@ from corereloc.btf.types import Type
 from corereloc.elf import ByteOrder
 from corereloc.errors import InputError
 from corereloc.model.resolve import ERROR, POISONED, RESOLVED
+from corereloc.model.verdict import Counts
 from corereloc.obj.object import BpfObject, Function, per_object
 from corereloc.obj.records import records_of
 from corereloc.relo import causes, kinds, patch
@@ -66,6 +67,13 @@ class Group(NamedTuple):
     removed: tuple[Removal, ...] = ()
 
 
+def count_statuses(groups: list[Group]) -> Counts:
+    counts = dict.fromkeys(Counts._fields, 0)
+    for group in groups:
+        counts[group.answer.status] += len(group.sites)
+    return Counts(**counts)
+
+
 class Resolution:
     def __init__(
         self,
@@ -96,6 +104,12 @@ class Resolution:
         relocation = self._relocations.get(site)
         return self._narrowed.get(site) or self._by_relocation.get(relocation)
 
+    def groups_of(self, relocation: CoreRelocation) -> list[Group]:
+        """A relocation has several if its candidates were narrowed between its sites."""
+        if settled := self._by_relocation.get(relocation):
+            return [settled]
+        return [group for group in self.groups if group.relocation is relocation]
+
     def word_at(self, site: int) -> int:
         """Return one instruction as `code` has it, without patching all the others."""
         group, word = self.group_at(site), self.obj.code[site]
@@ -108,9 +122,20 @@ class Resolution:
         return self._by_status[status]
 
     @cached_property
-    def poisoned_functions(self) -> set[Function]:
-        groups = self.with_status(POISONED)
-        return {self.obj.function_of(site) for group in groups for site in group.sites}
+    def poisoned_functions(self) -> frozenset[Function]:
+        return frozenset(self.obj.function_of(s) for _, sites in self.poisoned_sites for s in sites)
+
+    @property
+    def counts(self) -> Counts:
+        return count_statuses(self.groups)
+
+    @property
+    def poisoned_sites(self) -> list[tuple[CoreRelocation, list[int]]]:
+        return [(group.relocation, group.sites) for group in self.with_status(POISONED)]
+
+    @property
+    def found_in_modules(self) -> list[Group]:
+        return [group for group in self.groups if group.answer.module]
 
     @cached_property
     def code(self) -> "array[int]":

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from corereloc.btf import format as fmt
 from corereloc.btf.types import Member, Type
+from corereloc.recording import one_question
 from corereloc.relo import compat
 
 _MOST_GUESSES = 3
@@ -45,6 +46,7 @@ def _spellings(old: str, holder: str, names: list[str]) -> list[str]:
     return [name for name in names if old in (name.strip("_"), f"{holder}_{name}")]
 
 
+@one_question
 def member_successors(parent: Type, local: Member) -> dict[str, Member]:
     """Return likely successors by their paths from `parent`, the likeliest first."""
     shape = compat.field_shape(local.type)

@@ -5,6 +5,7 @@ from corereloc.kernel import whereabouts
 from corereloc.kernel.target import Kernel
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.loader.sections import Hook
+from corereloc.recording import one_question
 
 TRAMPOLINES = ("trace_fentry", "trace_fexit", "trace_fsession", "modify_return")
 
@@ -35,12 +36,10 @@ def probed_function(hook: Hook) -> str:
 
 def may_hook_unseen_module(program: LoadedProgram, hook: Hook) -> bool:
     """Whether a kprobe's or tracepoint's target is absent, but may be in a module not supplied."""
-    known, key = program.capabilities.derived, (may_hook_unseen_module, hook)
-    if key not in known:
-        known[key] = _may_be_unseen(program.kernel, hook)
-    return bool(known[key])
+    return _may_be_unseen(program.kernel, hook)
 
 
+@one_question
 def _may_be_unseen(kernel: Kernel, hook: Hook) -> bool:
     if is_kprobe(hook) and not hook.family.endswith("syscall"):
         kind, name = fmt.FUNC, probed_function(hook)

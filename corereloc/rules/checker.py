@@ -13,7 +13,6 @@ from corereloc.loader.target import Target
 from corereloc.model.setup import Setup
 from corereloc.model.verdict import ERROR, FAILS, Finding, Outcome, ProgramVerdict
 from corereloc.obj.object import BpfObject
-from corereloc.relo.findings import count_statuses
 from corereloc.relo.resolver import Resolution
 from corereloc.rules import choices, guesses, liveness, remedies, rule
 from corereloc.rules.fields import field_in
@@ -141,7 +140,7 @@ class _Check:
             if program.autoload:
                 joint += (among_others or alone).obstacles
         findings.add([*whole, *together, *loaded.notes, *_run(rule.REMARK, loaded)])
-        counts = count_statuses(loaded.resolution.groups)
+        counts = loaded.resolution.counts
         dead = max(counts.poisoned - len(undead), 0)
         outcome = Outcome(verdict_from(joint), tuple(programs), findings.finish(), counts, dead)
         return Judged(choices.finished(loaded, outcome, forecasts), obstacles, joint)

@@ -9,6 +9,7 @@ from corereloc.loader.loaded import LoadedProgram
 from corereloc.model.verdict import Finding
 from corereloc.obj import insn
 from corereloc.obj.object import BpfObject, Function, per_object
+from corereloc.recording import one_question
 from corereloc.relo import kinds
 from corereloc.relo.relocation import CoreRelocation, relocations_of
 from corereloc.relo.resolver import Resolution
@@ -22,20 +23,23 @@ _NUMBERS = (fmt.INT, fmt.PTR, fmt.FLOAT, *fmt.ENUMS)
 
 
 class Field:
-    def __init__(
-        self, resolution: Resolution, relocation: CoreRelocation, match: Spec, offset: int
-    ) -> None:
+    def __init__(self, resolution: Resolution, relocation: CoreRelocation, match: Spec) -> None:
         self.obj = resolution.obj
         self.resolution = resolution
         self.relocation = relocation
         self.match = match
-        # In bytes, in the kernel.
-        self.offset = offset
         self.ours, self.theirs = relocation.spec.steps[-1], match.steps[-1]
         self.our_type, self.their_type = self.ours.type.bare, self.theirs.type.bare
         # Each is 0 where the field is no bitfield.
         self.our_width_bits, self.their_width_bits = _width(self.ours), _width(self.theirs)
         self.is_bitfield = bool(self.our_width_bits or self.their_width_bits)
+
+    @property
+    def offset(self) -> int:
+        """In bytes, in the kernel."""
+        group = self.resolution.group_at(self.relocation.sites[0])
+        assert group and group.answer.value is not None
+        return group.answer.value
 
     def finding(self, rule: Rule, severity: str, what: str, fix: str) -> Finding:
         path = self.relocation.plain_path
@@ -111,11 +115,18 @@ def _asked_about(obj: BpfObject) -> dict[Function, set[tuple[str, int]]]:
     return found
 
 
-def field_of(resolution: Resolution, relocation: CoreRelocation) -> Field | None:
+@one_question
+def match_of(resolution: Resolution, relocation: CoreRelocation) -> Spec | None:
+    """Return the kernel's side of a relocation that is resolved to a field or an enumerator."""
     group = resolution.group_at(relocation.sites[0])
-    if group and group.answer.match and group.answer.value is not None and relocation.spec.steps:
-        return Field(resolution, relocation, group.answer.match, group.answer.value)
+    if group and group.answer.value is not None and relocation.spec.steps:
+        return group.answer.match
     return None
+
+
+def field_of(resolution: Resolution, relocation: CoreRelocation) -> Field | None:
+    match = match_of(resolution, relocation)
+    return Field(resolution, relocation, match) if match else None
 
 
 def reads_like(program: LoadedProgram, read: facts.Read, site: int) -> Iterator[int]:
@@ -129,16 +140,6 @@ def reads_like(program: LoadedProgram, read: facts.Read, site: int) -> Iterator[
         found = other if is_load else next(calls, site)
         if is_load or frames.helper_at(code[found]) in frames.COPYING_HELPERS:
             yield found
-
-
-def matches_in(resolution: Resolution) -> dict[CoreRelocation, Spec]:
-    """Return the kernel's side of each relocation that `field_of` has a field for."""
-    return {
-        relocation: answer.match
-        for relocation, answer, sites, _ in resolution.groups
-        if answer.match and answer.value is not None and relocation.spec.steps
-        if sites is relocation.sites or relocation.sites[0] in sites
-    }
 
 
 def field_in(resolution: Resolution, fact: facts.Fact) -> Field | None:

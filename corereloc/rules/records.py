@@ -13,6 +13,7 @@ from corereloc.kernel.target import Kernel
 from corereloc.kernel.tracepoints import Field
 from corereloc.kernel.whereabouts import TRACEPOINT_TYPE
 from corereloc.loader.attach import prototype_of
+from corereloc.recording import one_question
 
 USUAL_HEADER_BYTES = 8
 STRUCT_PREFIX, DYNAMIC_PREFIX = "trace_event_raw_", "__data_loc_"
@@ -56,11 +57,13 @@ class Record(NamedTuple):
         return Record(slots, None)
 
 
+@one_question
 def header_bytes(kernel: Kernel) -> int:
     header = kernel.btf.find(fmt.STRUCT, "trace_entry")
     return header.size_or_id if header else USUAL_HEADER_BYTES
 
 
+@one_question
 def record_of(kernel: Kernel, name: str, expected: Type | None) -> Record | None:
     """`name` is `category/event`. `expected` is the struct that a program takes it for."""
     category, _, event = name.rpartition("/")

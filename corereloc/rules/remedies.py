@@ -13,12 +13,14 @@ from typing import NamedTuple
 from corereloc import tomltext
 from corereloc.btf import format as fmt
 from corereloc.capabilities import presence
+from corereloc.capabilities.kernel import Capabilities
 from corereloc.kernel.whereabouts import TRACEPOINT_TYPE
 from corereloc.loader.attach import subject_of
 from corereloc.loader.loaded import LoadedObject, LoadedProgram
 from corereloc.loader.maps import MAPS_OF_MAPS, Map
 from corereloc.loader.sections import Hook
 from corereloc.model.verdict import LOADS, Finding, Outcome
+from corereloc.recording import one_question
 from corereloc.rules import attachment
 from corereloc.rules.declared import declared_context
 from corereloc.rules.loading.mixed_program_array import sharers_of
@@ -234,10 +236,14 @@ class _Advisor:
         for name in filter(None, lacked):
             if presence.has(kernel, capabilities, name) is False:
                 return {"lacks": name}
-        bounds = capabilities.files.version_bounds
-        if bounds and bounds[0][:2] == bounds[1][:2]:
-            return {"kernel": "=={}.{}".format(*bounds[0])}
-        return None
+        series = _series_of(capabilities)
+        return {"kernel": f"=={series}"} if series else None
+
+
+@one_question
+def _series_of(capabilities: Capabilities) -> str | None:
+    bounds = capabilities.files.version_bounds
+    return "{}.{}".format(*bounds[0]) if bounds and bounds[0][:2] == bounds[1][:2] else None
 
 
 def _preference(program: LoadedProgram) -> int:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from corereloc.btf import format as fmt
 from corereloc.btf.types import Type
-from corereloc.relo.relocation import CoreRelocation
+from corereloc.recording import one_question
+from corereloc.relo.relocation import CoreRelocation, relocations_of
 from corereloc.relo.resolver import Resolution
 from corereloc.relo.spec import Accessor
-from corereloc.rules.fields import matches_in
+from corereloc.rules.fields import match_of
 from corereloc.rules.types import pointee_of
 from corereloc.verifier import facts
 from corereloc.verifier.facts import Fact, Observations
@@ -58,19 +59,27 @@ def _is_as_declared(ours: Accessor, theirs: Accessor) -> bool:
     return not is_bitfield and _is_same_number(ours.type.bare, theirs.type.bare)
 
 
+@one_question
+def _changed_fields(resolution: Resolution) -> frozenset[CoreRelocation]:
+    return frozenset(
+        relocation
+        for relocation in relocations_of(resolution.obj)
+        if (match := match_of(resolution, relocation))
+        and not _is_as_declared(relocation.spec.steps[-1], match.steps[-1])
+    )
+
+
+@one_question
+def _is_sound(resolution: Resolution, link: _Link) -> bool:
+    pointer, field = match_of(resolution, link[0]), match_of(resolution, link[1])
+    return not (pointer and field) or pointee_of(pointer.steps[-1].type) is field.root.bare
+
+
 class Suspects:
     def __init__(self, resolution: Resolution) -> None:
+        self._resolution = resolution
         self._sound_links: set[_Link] = set()
-        self._matches = matches_in(resolution)
-        self._changed = {
-            relocation
-            for relocation, match in self._matches.items()
-            if not _is_as_declared(relocation.spec.steps[-1], match.steps[-1])
-        }
-
-    def _is_sound(self, link: _Link) -> bool:
-        pointer, field = map(self._matches.get, link)
-        return not (pointer and field) or pointee_of(pointer.steps[-1].type) is field.root.bare
+        self._changed = _changed_fields(resolution)
 
     def among(self, seen: Observations) -> list[tuple[Fact, int]]:
         """Return facts with their sites, in the walk's order. `Rule.on_fact` says which."""
@@ -81,7 +90,7 @@ class Suspects:
         for relocation in reads.keys() & self._changed:
             found += reads[relocation]
         for link in links.keys() - self._sound_links:
-            if self._is_sound(link):
+            if _is_sound(self._resolution, link):
                 self._sound_links.add(link)
             else:
                 found += links[link]

@@ -5,8 +5,10 @@ from collections.abc import Collection
 from corereloc import limits
 from corereloc.btf import format as fmt
 from corereloc.btf.types import Type
+from corereloc.recording import one_question
 
 
+@one_question
 def pointee_of(type: Type) -> Type | None:
     return type.bare.referent.bare if type.bare.kind == fmt.PTR else None
 
@@ -28,6 +30,7 @@ def _leading_names(type: Type) -> set[str]:
     return names
 
 
+@one_question
 def are_related(actual: Type, assumed: Type) -> bool:
     """Whether C code would cast a pointer to one into a pointer to the other."""
     if actual is assumed:
@@ -70,6 +73,7 @@ def moved_member(local: Type, target: Type, used: Collection[int], depth: int = 
     return None
 
 
+@one_question
 def member_at(type: Type, offset: int) -> str | None:
     """Name what lies at a byte offset of a struct."""
     path: list[str] = []

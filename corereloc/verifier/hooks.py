@@ -37,6 +37,11 @@ class Results(NamedTuple):
     width: int = 64
 
 
+def has_opaque_context(program: LoadedProgram) -> bool:
+    """Whether an access gives the same wherever in the context it lands."""
+    return program.hook is not None and program.hook.program_type in ("tracepoint", "kprobe")
+
+
 def context_access(
     has: Has, program: LoadedProgram, offset: int, size: int, is_write: bool
 ) -> Value | Refused:

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 from corereloc.capabilities import helpers
 from corereloc.capabilities.row import Capability
 from corereloc.capabilities.rows import instructions
+from corereloc.kernel.target import Kernel
 from corereloc.loader.externs import Extern
 from corereloc.loader.loaded import LoadedObject
 from corereloc.model.resolve import POISONED
 from corereloc.obj import insn
 from corereloc.obj.object import Function
+from corereloc.recording import one_question
 from corereloc.relo import kinds
 from corereloc.relo.relocation import CoreRelocation
 from corereloc.relo.resolver import Group, Resolution
@@ -40,7 +42,6 @@ from corereloc.verifier.values import (
 SOME_OFFSET = "some offset"
 # Whether the application has CAP_PERFMON, without which no address may leak.
 IS_PRIVILEGED = "is privileged"
-_DIFFER_EVERYWHERE = (kinds.BYTE_OFF, kinds.TARGET_TYPE_ID)
 _SOME_KERNEL_ADDRESS = 0xFFFFFFFF81000000
 
 
@@ -112,6 +113,52 @@ class BySite:
     answers: dict[int, object]
 
 
+@one_question
+def _relocated(resolution: Resolution, relocation: CoreRelocation, is_exact: bool) -> object:
+    def answer(group: Group) -> object:
+        if group.answer.status == POISONED:
+            return None
+        return group.answer.value if is_exact or group.answer.cause else SOME_OFFSET
+
+    groups = resolution.groups_of(relocation)
+    if len(groups) == 1 or len({answer(group) for group in groups}) == 1:
+        return answer(groups[0])
+    return BySite({site: answer(group) for group in groups for site in group.sites})
+
+
+@one_question
+def _access_size(resolution: Resolution, site: int) -> int:
+    group, word = resolution.group_at(site), resolution.obj.code[site]
+    if group and group.answer.status != POISONED and (patch := group.answer.patch):
+        word = word & patch.keep | patch.put
+    return word & insn.SIZE_MASK
+
+
+def _total(resolution: Resolution, shift: tuple[Offset, ...], offset: int) -> int | None:
+    """Add up offsets without making them questions of the walk's. None if one is poisoned."""
+    for field in shift:
+        number: Any = _relocated(resolution, field.fields[0], True)
+        if isinstance(number, BySite):
+            number = number.answers.get(field.site)
+        if number is None:
+            return None
+        offset += number
+    return offset
+
+
+@one_question
+def _is_poisoned(resolution: Resolution, shift: tuple[Offset, ...]) -> bool:
+    return _total(resolution, shift, 0) is None
+
+
+@one_question
+def _place_of(kernel: Kernel, resolution: Resolution, read: MemberRead) -> kernel_types.Place:
+    offset = _total(resolution, read.shift, read.offset)
+    if offset is None:
+        return UNTRACKED
+    return kernel_types.place_in(kernel, read.struct, offset, read.size)
+
+
 class _Answers(dict[object, Any]):
     def __init__(self, answer: Callable[[object], object]) -> None:
         self._answer = answer
@@ -142,31 +189,21 @@ class Questions:
         self._open_defaults = open_defaults
         # A stand-in for a kernel is of no release, and is taken to have the best of verifiers.
         self._is_hopeful = is_hopeful or loaded.capabilities.level is None
-        # All objects share the answers that depend on the kernel alone, and which were assumed.
-        shared = loaded.capabilities.derived.setdefault((Questions, self._is_hopeful), ({}, set()))
-        self._of_kernel: dict[object, object] = shared[0]
-        self.assumed: set[object] = shared[1]
+        # The questions whose answers were assumed.
+        self.assumed: set[object] = set()
         self.answers = _Answers(self._answer)
-        self.answers.update(self._of_kernel)
         self.ask: Callable[[object], Any] = self.answers.__getitem__
 
     def agrees_with(self, asked: dict[object, object]) -> bool:
         return list(map(self.ask, asked)) == list(asked.values())
 
     @cached_property
-    def _groups(self) -> dict[CoreRelocation, list[Group]]:
-        groups: dict[CoreRelocation, list[Group]] = {}
-        for group in self._resolution.groups:
-            groups.setdefault(group.relocation, []).append(group)
-        return groups
-
-    @cached_property
     def _poison(self) -> dict[int, list[tuple[CoreRelocation, int]]]:
         obj, found = self.loaded.obj, defaultdict(list)
         flows = flows_of(obj)
-        for group in self._resolution.with_status(POISONED):
-            for site in group.sites:
-                found[flows[obj.function_of(site)].block_of(site)].append((group.relocation, site))
+        for relocation, sites in self._resolution.poisoned_sites:
+            for site in sites:
+                found[flows[obj.function_of(site)].block_of(site)].append((relocation, site))
         return found
 
     @cached_property
@@ -189,16 +226,16 @@ class Questions:
         loaded = self.loaded
         match query:
             case CoreRelocation():
-                return self._relocated(query, is_exact=query.kind not in _DIFFER_EVERYWHERE)
+                # Even if the member is gone: that fails the load, but changes no path.
+                if query.kind == kinds.BYTE_OFF:
+                    return SOME_OFFSET
+                return _relocated(self._resolution, query, query.kind != kinds.TARGET_TYPE_ID)
             case ResultRange():
                 return hooks.result_range(self.ask, self._programs[query.program])
             case ExactOffset():
-                return self._relocated(query.field, is_exact=True)
+                return _relocated(self._resolution, query.field, True)
             case AccessSize():
-                group, word = self._resolution.group_at(query.site), loaded.obj.code[query.site]
-                if group and group.answer.status != POISONED and (patch := group.answer.patch):
-                    word = word & patch.keep | patch.put
-                return word & insn.SIZE_MASK
+                return _access_size(self._resolution, query.site)
             case FrozenBytes():
                 return self._frozen(query)
             case ShapeOf():
@@ -207,25 +244,29 @@ class Questions:
                 target = loaded.bindings[query.extern.name].target or query.extern.declared
                 return shapes.kfunc_of(target, query.kind, loaded.capabilities.level)
             case ContextAccess():
-                if (offset := self._total(query.shift, query.offset)) is None:
-                    return UNTRACKED
-                program = self._programs[query.program]
-                return hooks.context_access(self.ask, program, offset, query.size, query.is_write)
+                return self._context_access(query)
             case MemberRead():
-                if (offset := self._total(query.shift, query.offset)) is None:
-                    return UNTRACKED
+                place = _place_of(loaded.kernel, self._resolution, query)
                 reader = kernel_types.Reader(
                     self.ask, loaded.kernel, query.trust, query.is_protected
                 )
-                return reader.read(query.struct, offset, query.size)
+                return reader.read(query.struct, place)
             case Capability():
-                return self._of_kernel.setdefault(query, self._has(query))
+                return self._has(query)
             case HelperPrototype():
-                return self._of_kernel.setdefault(query, self._prototype(query))
+                return self._prototype(query)
         if query is IS_PRIVILEGED:
             return loaded.kernel.policy.grants("perfmon")
         assert isinstance(query, Extern)
         return self._address(query)
+
+    def _context_access(self, query: ContextAccess) -> object:
+        program, offset = self._programs[query.program], query.offset
+        if query.shift and _is_poisoned(self._resolution, query.shift):
+            return UNTRACKED
+        if query.shift and not hooks.has_opaque_context(program):
+            offset = _total(self._resolution, query.shift, offset) or 0
+        return hooks.context_access(self.ask, program, offset, query.size, query.is_write)
 
     def _has(self, row: Capability) -> bool:
         has = self.loaded.capabilities.has(row)
@@ -240,32 +281,6 @@ class Questions:
         if len(found) > 1:
             self.assumed.add(query)
         return found[-1 if self._is_hopeful else 0] if found else None
-
-    def _total(self, shift: tuple[Offset, ...], offset: int) -> int | None:
-        """Add up offsets without making them questions of the walk's. None if one is poisoned."""
-        for field in shift:
-            number = self.ask(ExactOffset(field.fields[0]))
-            if isinstance(number, BySite):
-                number = number.answers.get(field.site)
-            if number is None:
-                return None
-            offset += number
-        return offset
-
-    def _relocated(self, relocation: CoreRelocation, *, is_exact: bool) -> object:
-        if relocation.kind == kinds.BYTE_OFF and not is_exact:
-            # Even if the member is gone: that fails the load, but changes no path.
-            return SOME_OFFSET
-
-        def answer(group: Group) -> object:
-            if group.answer.status == POISONED:
-                return None
-            return group.answer.value if is_exact or group.answer.cause else SOME_OFFSET
-
-        groups = self._groups[relocation]
-        if len(groups) == 1 or len({answer(group) for group in groups}) == 1:
-            return answer(groups[0])
-        return BySite({site: answer(group) for group in groups for site in group.sites})
 
     def _frozen(self, query: FrozenBytes) -> Value:
         loaded, why = self.loaded, Variable(query.map, query.offset)

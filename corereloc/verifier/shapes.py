@@ -9,6 +9,7 @@ from corereloc.capabilities import helpers, kfuncs
 from corereloc.capabilities.evidence import NEWEST_SERIES, Level
 from corereloc.loader.externs import Extern
 from corereloc.loader.maps import Map
+from corereloc.recording import one_question
 from corereloc.verifier import values
 from corereloc.verifier.values import UNKNOWN, UNTRACKED, VAGUE, MapShape, Pointer, Untracked, Value
 
@@ -70,6 +71,7 @@ def shape_of(found: Map, number: int) -> MapShape:
     )
 
 
+@one_question
 @cache
 def prototypes_of(kind: str, number: int, level: Level | None) -> tuple[helpers.Prototype, ...]:
     """A helper that is not on offer fails the load, but any prototype lets the walk go on."""
@@ -91,6 +93,7 @@ class Kfunc(NamedTuple):
     result: Value
 
 
+@one_question
 def kfunc_of(function: Type, kind: str, level: Level | None) -> Kfunc:
     name, prototype = fmt.essential(function.name), function.referent
     details = kfuncs.offer(kind, name, level).details

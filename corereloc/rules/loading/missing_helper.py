@@ -38,11 +38,11 @@ def _called(program: LoadedProgram, number: int, _site: int) -> list[Finding]:
     target = hook, program.attach_target
     asked = number, program.kind, hook.family, support.is_gpl(program)
     key = RULE, asked, target if NAMES.get(number) in _BY_TARGET else None
-    found: list[Finding] | None = capabilities.derived.get(key)
+    found: list[Finding] | None = program.owner.derived.get(key)
     if found is None:
         number = helpers.as_loaded(number, capabilities.files)
         found = list(_absent(capabilities, number)) or list(_not_offered(program, hook, number))
-        capabilities.derived[key] = found
+        program.owner.derived[key] = found
     return found
 
 

@@ -24,9 +24,8 @@ _MODULE_CONDITIONS = (
 
 @RULE.after_object
 def _found_in_module(loaded: LoadedObject) -> Iterator[Finding]:
-    for group in loaded.resolution.groups:
-        if group.answer.module:
-            users = {loaded.obj.function_of(site) for site in group.sites}
-            names = tuple(p.name for p in loaded.programs if users.intersection(p.functions))
-            finding = finding_for(loaded.obj, group)
-            yield finding._replace(programs=names, notes=(_MODULE_CONDITIONS,))
+    for group in loaded.resolution.found_in_modules:
+        users = {loaded.obj.function_of(site) for site in group.sites}
+        names = tuple(p.name for p in loaded.programs if users.intersection(p.functions))
+        finding = finding_for(loaded.obj, group)
+        yield finding._replace(programs=names, notes=(_MODULE_CONDITIONS,))

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from corereloc.btf.types import Member, Type
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.model.verdict import ERROR, WARNING, Finding
+from corereloc.recording import one_question
+from corereloc.relo.spec import Spec
 from corereloc.rules import frames, records, uses
 from corereloc.rules.declared import declared_context
-from corereloc.rules.fields import field_of
+from corereloc.rules.fields import match_of
 from corereloc.rules.records import DYNAMIC_PREFIX, STRUCT_PREFIX, USUAL_HEADER_BYTES, Record
 from corereloc.rules.rule import Rule
 from corereloc.verifier.facts import ContextRead
@@ -88,13 +90,25 @@ def _fit(record: Record, read: _Read) -> int:
     return int(read.offset in starts and (end in ends or read.length > 8))
 
 
+@one_question
+def _misplaced_member(record: Record, match: Spec) -> Member | None:
+    """Return the member that an access goes into, unless the record has it in that very place."""
+    first = match.steps[1] if len(match.steps) > 1 else None
+    if not isinstance(first, Member) or first.position == 0:
+        return None
+    return None if record.offsets.get(first.name) == first.offset_bits // 8 else first
+
+
 class _Event:
     def __init__(self, program: LoadedProgram, name: str, relocated_as: Type | None) -> None:
         self._program = program
         self._name = name
         self._declared = declared_context(program)
         self._record = records.record_of(program.kernel, name, relocated_as or self._declared)
-        self._kept = self._record.offsets if self._record else {}
+
+    @cached_property
+    def _kept(self) -> dict[str, int]:
+        return self._record.offsets if self._record else {}
 
     @cached_property
     def _fix(self) -> str:
@@ -126,14 +140,13 @@ class _Event:
         )
 
     def relocated(self, read: ContextRead, site: int) -> Iterator[Finding]:
-        field = field_of(self._program.resolution, read.field) if read.field else None
-        first = field.match.steps[1] if field and len(field.match.steps) > 1 else None
-        if not (self._record and isinstance(first, Member)) or first.position == 0:
+        match = match_of(self._program.resolution, read.field) if read.field else None
+        first = _misplaced_member(self._record, match) if self._record and match else None
+        if not (self._record and first):
             return
         read_at = first.offset_bits // 8
         if first.name in self._kept:
-            if self._kept[first.name] != read_at:
-                yield self._moved(ERROR, first.name, read_at, site)
+            yield self._moved(ERROR, first.name, read_at, site)
         elif first.parent.name.startswith(STRUCT_PREFIX) and "/sys_" not in self._name:
             is_its_own = first.parent is self._record.struct or not first.type.size
             if not is_its_own:
