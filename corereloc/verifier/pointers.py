@@ -162,6 +162,12 @@ class PointerArithmetic:
             pointer = pointer._replace(flags=pointer.flags | values.VAGUE_OFFSET)
         if pointer.kind not in PACKETS:
             return pointer._replace(variable=variable)
+        lowest = variable.wide.signed_low
+        if op == insn.ADD and 0 < lowest < MOST_OFFSET and observer.has(rows.OFFSETS_FOLDED):
+            # A length is counted from the variable part, and a later constant may be negative.
+            lowered = bounds.exactly(lowest)
+            variable = observer.calculate(operations.operate, insn.SUB, variable, lowered, 64)
+            pointer = pointer._replace(offset=pointer.offset + lowest)
         keeps_reach = op == insn.SUB and least >= 0 and pointer.target > 0
         reach = pointer.target if keeps_reach else 0
         return pointer._replace(target=reach, variable=variable, id=next(observer.ids))

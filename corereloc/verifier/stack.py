@@ -240,7 +240,8 @@ class Stack:
             if isinstance(old, Bytes):
                 zeros = old.zeros if value == 0 and not old.spill_size else new.zeros
                 new = new._replace(zeros=zeros, written=old.written if is_joined else new.written)
-            left = _spilled_bytes(old) & ~mask
+            # Where paths are merged, any one of them may reach fewer bytes than all of them do.
+            left = _spilled_bytes(old) & ~(mask if self._observer.trail else mask & _FIRST_BYTE)
             if left and not self._observer.has(rows.VARIABLE_STORES_END_SPILLS):
                 new = new._replace(spoilt=left)
             state.slots[place] = new
