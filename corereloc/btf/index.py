@@ -66,9 +66,12 @@ class NameTable:
         """Return, in order, the numbers that may have this essential name. Hashes can collide."""
         entries, bits = self._entries, self._number_bits
         lowest = _hash_of(name) >> bits << bits
-        start = bisect_left(entries, lowest)
-        stop = bisect_left(entries, lowest + (1 << bits), start)
-        return [entry - lowest for entry in entries[start:stop]]
+        numbers = []
+        for entry in entries[bisect_left(entries, lowest) :]:
+            if (entry - lowest) >> bits:
+                break
+            numbers.append(entry - lowest)
+        return numbers
 
 
 @lru_cache(maxsize=4096)

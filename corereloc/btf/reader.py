@@ -10,7 +10,7 @@ from typing import Any
 from corereloc import cstrings
 from corereloc.btf import format as fmt
 from corereloc.btf import index
-from corereloc.btf.types import Member, Type
+from corereloc.btf.types import Type
 from corereloc.errors import InputError, damaged
 from corereloc.files import Buffer
 
@@ -51,7 +51,6 @@ class Btf:
         self._stated_pointer_size = pointer_size
         self._remember = remember
         self._finders: dict[str, Callable[[str], Sequence[int]]] = {}
-        self.member_paths: dict[tuple[Type, str], tuple[Member, ...] | None] = {}
         self.derived: dict[object, Any] = {}
         self._flavors: dict[tuple[int, str], tuple[Type, ...]] = {}
         self._check_strings()
@@ -188,7 +187,7 @@ class Btf:
         """Return this table's own types of a kind that share an essential name, in id order."""
         found = self._flavors.get((kind, name))
         if found is None:
-            found = self._flavors[kind, name] = self._look_up(fmt.comparable(kind), name)
+            found = self._flavors[kind, name] = self._look_up(kind, name)
         return found
 
     def _look_up(self, kind: int, name: str) -> tuple[Type, ...]:
@@ -198,18 +197,14 @@ class Btf:
             kinds = index.TYPE_KINDS if is_type else index.SYMBOL_KINDS
             self._finders[part] = self._finder(part, kinds)
         wanted = fmt.essential(name)
-        start = wanted.encode(errors="backslashreplace")
-        found = [
-            self[self.first_id + number]
-            for number in self._finders[part](wanted)
-            if fmt.comparable(self.kinds[number]) == kind and self._is_named(number, start)
-        ]
-        return tuple([type for type in found if fmt.essential(type.name) == wanted])
-
-    def _is_named(self, number: int, start: bytes) -> bool:
-        """Rule out most records whose hashes only collide, before they are decoded."""
-        at = self.header.strings.start + self.words[self.positions[number]]
-        return self.base is not None or self.data[at : at + len(start)] == start
+        alike = fmt.ENUMS if kind in fmt.ENUMS else (kind,)
+        found: tuple[Type, ...] = ()
+        for number in self._finders[part](wanted):
+            if self.kinds[number] in alike:
+                type = self[self.first_id + number]
+                if type.name == wanted or fmt.essential(type.name) == wanted:
+                    found += (type,)
+        return found
 
     def find(self, kind: int, name: str) -> Type | None:
         """Return the first type of exactly this name, looking in the base first."""

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from corereloc.btf.reader import Btf
 
 T = TypeVar("T")
+# Makes a NamedTuple from all of its fields in a third of the time that its class takes.
+make = tuple.__new__
 
 
 class Member(NamedTuple):
@@ -173,43 +175,32 @@ class Type:
         type, offset = btf[btf.words[at + 1]], btf.words[at + 2]
         offset_bits, width_bits = (offset & 0xFFFFFF, offset >> 24) if self.flag else (offset, 0)
         name = (self._names or self.names)[position]
-        return Member(self, position, name, type, offset_bits, width_bits)
+        return make(Member, (self, position, name, type, offset_bits, width_bits))
 
     @property
     def members(self) -> list[Member]:
         return [self.member(position) for position in range(self.vlen)]
 
-    def find_member(self, name: str) -> tuple[Member, ...] | None:
+    def find_member(
+        self, name: str, seen: set["Type"] | None = None, depth: int = 0
+    ) -> tuple[Member, ...] | None:
         """Return the anonymous members that lead to a member, and then the member itself."""
-        key, known = (self, name), self.btf.member_paths
-        if key not in known:
-            known[key] = self._find_member(name, set(), 0)
-        return known[key]
-
-    def _find_member(self, name: str, seen: set["Type"], depth: int) -> tuple[Member, ...] | None:
         if depth > limits.ACCESS_STEPS:
             raise self.endless()
-        names = self.names
-        try:
-            position = names.index(name)
-        except ValueError:
-            position = len(names)
-        for holder in self._anonymous_members():
+        names = self._names or self.names
+        position = names.index(name) if name in names else self.vlen
+        if self._anonymous is None:
+            places = [at for at, each in enumerate(names) if not each] if "" in names else ()
+            self._anonymous = list(map(self.member, places))
+        for holder in self._anonymous:
             if holder.position > position:
                 break
-            inner = holder.type.bare
+            inner, seen = holder.type.bare, seen or set()
             if inner.kind in fmt.COMPOSITES and inner not in seen:
                 seen.add(inner)
-                if path := inner._find_member(name, seen, depth + 1):
+                if path := inner.find_member(name, seen, depth + 1):
                     return (holder, *path)
-        return (self.member(position),) if position < len(names) else None
-
-    def _anonymous_members(self) -> list[Member]:
-        if self._anonymous is None:
-            names = self.names
-            places = [at for at, name in enumerate(names) if not name] if "" in names else ()
-            self._anonymous = list(map(self.member, places))
-        return self._anonymous
+        return (self.member(position),) if position < self.vlen else None
 
     def fields(self) -> Iterator[tuple[Member, int]]:
         """Yield each named member, through anonymous ones, with its bit offset in this type."""
@@ -243,7 +234,8 @@ class Type:
     def parameters(self) -> list[Parameter]:
         start = self.at + fmt.HEAD_WORDS + 1
         ids = self.btf.words[start : start + 2 * self.vlen : 2]
-        return list(map(Parameter, self.names, map(self.btf.__getitem__, ids)))
+        pairs = zip(self.names, map(self.btf.__getitem__, ids), strict=True)
+        return [make(Parameter, pair) for pair in pairs]
 
     @property
     def placements(self) -> list[Placement]:

@@ -23,6 +23,10 @@ class Signature(NamedTuple):
     result_slot: int | None
 
     @property
+    def slot_count(self) -> int:
+        return len(self.slots)
+
+    @property
     def text(self) -> str:
         slots = self.slots[: self.result_slot]
         listed = [p for at, p in enumerate(slots) if at == 0 or p is not slots[at - 1]]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from corereloc import limits
 from corereloc.btf import format as fmt
-from corereloc.btf.types import Member, Type
+from corereloc.btf.types import Member, Type, make
 from corereloc.obj.insn import U32
 from corereloc.relo import causes, compat, kinds
 from corereloc.relo.spec import Accessor, Element, Enumerator, Spec, is_flexible
@@ -41,7 +41,7 @@ def match_field(
     steps: list[Accessor] = []
     anonymous: tuple[Member, ...] = ()
     current, offset_bits = candidate.bare, 0
-    for step, shape in zip(local.steps, shapes, strict=True):
+    for at, step in enumerate(local.steps):
         if isinstance(step, Member):
             if current.kind not in fmt.COMPOSITES:
                 return causes.DifferentType(step.parent, current)
@@ -49,7 +49,7 @@ def match_field(
             if path is None:
                 return causes.MissingMember(current, step)
             found = path[-1]
-            if not fits(shape, compat.field_shape(found.type)):
+            if not fits(shapes[at], compat.field_shape(found.type)):
                 return causes.IncompatibleMember(step, found)
             for member in path:
                 offset_bits += member.offset_bits
@@ -63,13 +63,13 @@ def match_field(
                 if step.number >= current.length and not is_flexible(current, steps[-1]):
                     return causes.OutOfBounds(step.number, current.length)
                 current = current.element.bare
-                if not fits(shape, compat.field_shape(current)):
+                if not fits(shapes[at], compat.field_shape(current)):
                     return causes.DifferentType(step.type, current)
             size = current.size
             if size is None:
                 return causes.Invalid("the target's type has no size")
-            steps.append(Element(step.number, current))
+            steps.append(make(Element, (step.number, current)))
             offset_bits += step.number * size * 8
     if len(steps) + len(anonymous) > limits.ACCESS_STEPS:
         return causes.Invalid(f"the target needs more than {limits.ACCESS_STEPS} steps")
-    return Spec(candidate, tuple(steps), offset_bits & U32, anonymous)
+    return make(Spec, (candidate, tuple(steps), offset_bits & U32, anonymous))

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from corereloc import limits
-from corereloc.btf.types import Type
+from corereloc.btf.types import Type, make
 from corereloc.elf import ByteOrder
 from corereloc.errors import InputError
 from corereloc.model.resolve import ERROR, POISONED, RESOLVED
@@ -161,6 +161,8 @@ class Resolver:
         self._candidates: dict[str, Candidates] = {}
         self._matches: dict[tuple[str, Type], MatchResult] = {}
         self._answers: dict[tuple[str, Candidates], Answer] = {}
+        # The answers whose root type has one candidate at most, as nearly all have.
+        self._uncontested: dict[str, Answer] = {}
 
     def require_byte_order(self, obj: BpfObject) -> None:
         if obj.byte_order != self.target.byte_order:
@@ -176,13 +178,14 @@ class Resolver:
         groups = []
         contested = []
         for relocation in relocations_of(obj):
-            candidates = self.candidates(relocation)
-            if len(candidates) > 1:
-                contested.append(relocation)
-            else:
-                groups.append(
-                    Group(relocation, self.answer(relocation, candidates), relocation.sites)
-                )
+            answer = self._uncontested.get(relocation.key)
+            if answer is None:
+                candidates = self.candidates(relocation)
+                if len(candidates) > 1:
+                    contested.append(relocation)
+                    continue
+                answer = self._uncontested[relocation.key] = self._decide(relocation, candidates)
+            groups.append(make(Group, (relocation, answer, relocation.sites, ())))
         if not contested:
             return Resolution(obj, groups, [])
         if loaded is None:
@@ -287,7 +290,9 @@ class Resolver:
         return found
 
     def _decide(self, relocation: CoreRelocation, candidates: Candidates) -> Answer:
-        trail = tuple([(candidate, self._match(relocation, candidate)) for candidate in candidates])
+        trail: tuple[tuple[Type, MatchResult], ...] = ()
+        for candidate in candidates:
+            trail += ((candidate, self._match(relocation, candidate)),)
         local = self._local(relocation)
         if isinstance(local, causes.Invalid):
             return Answer(ERROR, None, None, local, None, trail)
@@ -309,7 +314,7 @@ class Resolver:
         edit = self._rewrite(relocation, match, local, target)
         if isinstance(edit, patch.Patch):
             module = match.root.btf.module if match else None
-            return Answer(RESOLVED, target.number, edit, cause, match, trail, module)
+            return make(Answer, (RESOLVED, target.number, edit, cause, match, trail, module))
         if isinstance(edit, causes.Unusable):
             return Answer(POISONED, None, self._poison(word), edit, match, trail)
         return Answer(ERROR, None, None, edit, match, trail)
@@ -328,9 +333,9 @@ def _agree(
     """Return the first match and its value, provided that every other match agrees with it."""
     first: tuple[Spec, Measurement] | None = None
     for candidate, outcome in trail:
-        if isinstance(outcome, causes.Invalid):
-            return outcome
         if not isinstance(outcome, Spec):
+            if isinstance(outcome, causes.Invalid):
+                return outcome
             continue
         value = measure(outcome, kind)
         if isinstance(value, causes.Invalid):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
-from corereloc.btf.types import Member, Type
+from corereloc.btf.types import Member, Type, make
 from corereloc.obj.insn import U32
 from corereloc.relo import kinds
 from corereloc.relo.causes import Invalid
@@ -39,7 +39,9 @@ def measure(spec: Spec, kind: int) -> Measurement | Invalid:
         return Measurement(size)
     if kind == kinds.BYTE_OFF:
         load_bytes = type.unwrap_arrays()[0].size if type.kind == fmt.ARRAY else size
-        return Measurement(spec.offset_bits // 8, True, load_bytes or 0, _resize_class(type))
+        return make(
+            Measurement, (spec.offset_bits // 8, True, load_bytes or 0, _resize_class(type))
+        )
     if not isinstance(last, Member):
         return Invalid(f"`{kinds.name(kind)}` cannot be asked of an array element")
     return _measure_bits(spec, type, kind, spec.offset_bits // 8, size, size * 8)

@@ -192,7 +192,8 @@ class _Check:
         key = fact, site, resolution
         found = self._judged.get(key)
         if found is None:
-            field = field_in(resolution, fact)
-            found = _run(rule.FIELD, field, fact, site, kind=type(fact)) if field else []
+            kind: object = type(fact)
+            field = field_in(resolution, fact) if checks_for(rule.FIELD, kind) else None
+            found = _run(rule.FIELD, field, fact, site, kind=kind) if field else []
             self._judged[key] = found
         return found

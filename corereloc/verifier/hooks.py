@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
+from corereloc.btf.types import Parameter
 from corereloc.capabilities import contexts, hook_lists, pointer_lists, results
 from corereloc.capabilities.row import Capability
 from corereloc.capabilities.rows import pointers as rows
 from corereloc.capabilities.rows.results import LSM_RESULTS
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.loader.signature import Signature
+from corereloc.recording import one_question
 from corereloc.verifier import values
 from corereloc.verifier.kernel_types import Refused, pointer_to
 from corereloc.verifier.numbers import bounds
@@ -94,13 +96,20 @@ def _member_name(program: LoadedProgram, name: str, offset: int) -> str:
     return f"`{name}.{names[-1]}`" if names else f"byte {offset} of `{name}`"
 
 
+@one_question
+def _struct_pointer(signature: Signature, slot: int) -> Parameter | None:
+    parameter = signature.slots[slot]
+    type = parameter.type.bare
+    return parameter if type.kind == fmt.PTR and type.referent.bare.kind in fmt.COMPOSITES else None
+
+
 def _argument(
     has: Has, program: LoadedProgram, signature: Signature, slot: int, size: int
 ) -> Value:
     assert program.hook
-    if not 0 <= slot < len(signature.slots):
+    if not 0 <= slot < signature.slot_count:
         return UNTRACKED
-    (name, type), hook = signature.slots[slot], program.hook
+    hook = program.hook
     if slot == signature.result_slot and hook.attach_type == "lsm_mac":
         allowed = result_range(has, program)
         return (
@@ -108,23 +117,23 @@ def _argument(
             if allowed and size == 8
             else None
         )
-    if type.bare.kind != fmt.PTR or type.bare.referent.bare.kind not in fmt.COMPOSITES:
+    if (pointer := _struct_pointer(signature, slot)) is None:
         return None
     if hook.program_type == "struct_ops":
         # Its stub says which arguments are nullable or referenced, and its subsystem more.
         return VAGUE
-    flags = NULLABLE if name.endswith("__nullable") else 0
+    flags = NULLABLE if pointer.name.endswith("__nullable") else 0
     if hook.attach_type == "trace_raw_tp":
         listed = pointer_lists.TRACEPOINT_ARGUMENTS.get((signature.name, slot))
         if listed and has(listed.row):
             if listed.may_be_error:
                 return None
             flags |= NULLABLE
-        elif type.btf.module and has(rows.NULLABLE_TRACEPOINT_ARGUMENTS):
+        elif pointer.type.btf.module and has(rows.NULLABLE_TRACEPOINT_ARGUMENTS):
             flags |= NULLABLE | values.PERHAPS_NULLABLE
     if _is_trusted(program, signature) and has(rows.TRUSTED_POINTERS):
         flags |= TRUSTED
-    return pointer_to(program.kernel, type.bare, flags)
+    return pointer_to(program.kernel, pointer.type.bare, flags)
 
 
 def _is_listed(name: str, program: LoadedProgram) -> bool | None:

@@ -117,7 +117,8 @@ def kfunc_of(function: Type, kind: str, level: Level | None) -> Kfunc:
             role = NULLABLE_OBJECT if "__" in own_name else OBJECT
         else:
             role = OTHER_MEMORY
-        roles.append((role, (pointee and pointee.size) or 0))
+        # The size of anything larger than a frame makes no difference, and varies between builds.
+        roles.append((role, min((pointee and pointee.size) or 0, values.FRAME_BYTES + 1)))
     return Kfunc(name, flags, tuple(roles), _kfunc_result(prototype.referent.bare, flags))
 
 

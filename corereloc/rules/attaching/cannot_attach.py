@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from corereloc.btf.types import Type
 from corereloc.capabilities.rows import hooks
 from corereloc.loader import attaching
 from corereloc.loader.attach import CHOOSE_AT_RUN_TIME, prototype_of
@@ -11,6 +12,7 @@ from corereloc.loader.loaded import LoadedProgram
 from corereloc.loader.sections import Hook
 from corereloc.model.privileges import CONFIDENTIALITY
 from corereloc.model.verdict import ERROR, Finding
+from corereloc.recording import one_question
 from corereloc.rules import attachment, events, kprobes, support
 from corereloc.rules.rule import Rule
 
@@ -84,12 +86,13 @@ def _on_target(
         return kprobes.on_function(program, wanted, name)
     if wanted.method == attaching.KPROBE_MULTI:
         return kprobes.on_glob(program, wanted, name)
-    if wanted.method == attaching.TRACEPOINT:
-        return events.on_tracepoint(program, name, events.context_bytes_read(program, walked.walk))
+    if wanted.method not in (attaching.TRACEPOINT, attaching.RAW_TRACEPOINT):
+        return None
+    kernel, resolution = program.kernel, program.resolution
+    loads = events.context_loads(program, walked.walk)
     if wanted.method == attaching.RAW_TRACEPOINT:
-        bytes_read = events.context_bytes_read(program, walked.walk)
-        return events.on_raw_tracepoint(program, name, bytes_read)
-    return None
+        return events.on_raw_tracepoint(kernel, name, resolution, loads)
+    return events.on_tracepoint(kernel, program.capabilities.files, name, resolution, loads)
 
 
 def _by_policy(program: LoadedProgram, wanted: Attachment) -> str | None:
@@ -111,6 +114,13 @@ def _is_inactive_lsm(program: LoadedProgram, hook: Hook) -> bool:
     return hook.program_type == "lsm" and lsms is not None and "bpf" not in lsms
 
 
+@one_question
+def _argument_words(target: Type) -> int:
+    prototype = prototype_of(target)
+    sizes = [each.type.size or 8 for each in prototype.parameters] if prototype else []
+    return sum(-(-size // 8) for size in sizes)
+
+
 def _on_trampoline(program: LoadedProgram, hook: Hook) -> str | None:
     capabilities, kernel, target = program.capabilities, program.kernel, program.attach_target
     if capabilities.has(hooks.TRAMPOLINES) is False:
@@ -121,10 +131,8 @@ def _on_trampoline(program: LoadedProgram, hook: Hook) -> str | None:
         return None
     if kernel.symbols and not target.btf.module and kernel.symbols.is_untraceable(target.name):
         return f"`{target.name}` is marked notrace or runs only at boot, so nothing can hook it"
-    prototype = prototype_of(target)
-    sizes = [each.type.size or 8 for each in prototype.parameters] if prototype else []
     registers = hooks.MOST_REGISTER_ARGUMENTS.get(capabilities.architecture or "")
-    is_on_stack = registers is not None and sum(-(-size // 8) for size in sizes) > registers
+    is_on_stack = registers is not None and _argument_words(target) > registers
     if is_on_stack and capabilities.has(hooks.STACK_ARGUMENTS) is False:
         return f"`{target.name}` takes arguments on the stack, and this kernel cannot pass them on"
     return None

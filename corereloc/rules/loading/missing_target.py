@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from corereloc.btf import format as fmt
 from corereloc.btf.types import Type
 from corereloc.capabilities import hook_lists
+from corereloc.capabilities.kernel import Capabilities
 from corereloc.capabilities.rows import hooks
 from corereloc.loader.attach import CHOOSE_AT_RUN_TIME, prototype_of
 from corereloc.loader.kconfig import syscall_prefix
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.loader.sections import Hook
 from corereloc.model.verdict import Finding
+from corereloc.recording import one_question
 from corereloc.rules import attachment, support
 from corereloc.rules.rule import Rule
 
@@ -24,9 +26,10 @@ RULE = Rule(
 )
 
 
-def _unfit(program: LoadedProgram, target: Type) -> str | None:
+@one_question
+def _unfit(capabilities: Capabilities, target: Type) -> str | None:
     """Say why a function's prototype suits no trampoline."""
-    prototype, has = prototype_of(target), program.capabilities.has
+    prototype, has = prototype_of(target), capabilities.has
     types = [parameter.type.bare for parameter in prototype.parameters] if prototype else []
     if types and not types[-1].id:
         return "takes a variable number of arguments"
@@ -85,7 +88,7 @@ def _trampoline(program: LoadedProgram) -> Iterator[Finding]:
     name, bars = target.name, [] if is_lsm else list(_bars(program, hook, target.name))
     causes = [
         None if target.btf.module or is_lsm else attachment.without_symbol(program, name),
-        _unfit(program, target),
+        _unfit(program.capabilities, target),
         *(words for is_barred, words in bars if is_barred),
     ]
     if cause := next(filter(None, causes), None):

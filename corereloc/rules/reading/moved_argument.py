@@ -6,13 +6,16 @@ from typing import NamedTuple
 from corereloc.btf import format as fmt
 from corereloc.btf import render
 from corereloc.btf.types import Type
+from corereloc.capabilities.row import Capability
 from corereloc.capabilities.rows import hooks
 from corereloc.loader.externs import doubt
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.loader.signature import Signature
 from corereloc.model.verdict import ERROR, WARNING, Finding
+from corereloc.recording import one_question
 from corereloc.relo import reasons
 from corereloc.relo.relocation import CoreRelocation
+from corereloc.relo.resolver import Resolution
 from corereloc.relo.spec import Element
 from corereloc.rules import syscalls, uses
 from corereloc.rules.declared import Declared, declared_arguments
@@ -51,6 +54,7 @@ def _finding(
     return RULE.finding(severity, message, subject, found=signature.text, fix=fix)
 
 
+@one_question
 def _actual(signature: Signature, slot: int) -> str:
     if not 0 <= slot < len(signature.slots):
         return "there is nothing there"
@@ -63,13 +67,29 @@ def _type_in(signature: Signature, slot: int) -> Type | None:
     return signature.slots[slot].type.bare if 0 <= slot < len(signature.slots) else None
 
 
+@one_question
+def _is_number(signature: Signature, slot: int) -> bool:
+    type = _type_in(signature, slot)
+    return type is not None and type.kind in (fmt.INT, *fmt.ENUMS)
+
+
+@one_question
+def _needed_to_read(signature: Signature, slot: int) -> Capability | None:
+    """Return what lets a program read an argument, unless every verifier does."""
+    type = signature.slots[slot].type.bare
+    pointee = pointee_of(type)
+    if pointee is None or pointee.kind in fmt.COMPOSITES or not type.referent.id:
+        return None
+    if pointee.kind == fmt.INT and pointee.size == 1:
+        return None
+    rows = {fmt.VOID: hooks.CONST_VOID_ARGUMENTS, fmt.INT: hooks.INTEGER_POINTER_ARGUMENTS}
+    return rows.get(pointee.kind, hooks.ANY_POINTER_ARGUMENTS)
+
+
 @RULE.on_hazard(facts.ARGUMENT_DEREFERENCED)
 def _number_followed(program: LoadedProgram, offset: int, _site: int) -> Iterator[Finding]:
     signature, slot = program.signature, offset // 8
-    if signature is None or not signature.is_enforced:
-        return
-    type = _type_in(signature, slot)
-    if type and type.kind in (fmt.INT, *fmt.ENUMS):
+    if signature and signature.is_enforced and _is_number(signature, slot):
         yield _finding(
             signature, ERROR, slot, f"is followed as a pointer, but {_actual(signature, slot)}"
         )
@@ -80,17 +100,11 @@ def _refused_read(program: LoadedProgram, offset: int, _site: int) -> Iterator[F
     signature, slot = program.signature, offset // 8
     if signature is None or not signature.is_enforced:
         return
-    type = _type_in(signature, slot)
-    if type is None:
+    if not 0 <= slot < signature.slot_count:
         yield _finding(signature, ERROR, slot, f"is read, but {_actual(signature, slot)}")
         return
-    pointee = pointee_of(type)
-    if pointee is None or pointee.kind in fmt.COMPOSITES or not type.referent.id:
-        return
-    if pointee.kind == fmt.INT and pointee.size == 1:
-        return
-    rows = {fmt.VOID: hooks.CONST_VOID_ARGUMENTS, fmt.INT: hooks.INTEGER_POINTER_ARGUMENTS}
-    is_readable = program.capabilities.has(rows.get(pointee.kind, hooks.ANY_POINTER_ARGUMENTS))
+    row = _needed_to_read(signature, slot)
+    is_readable = program.capabilities.has(row) if row else True
     if not is_readable:
         what = f"is read, but {_actual(signature, slot)}, a pointer that older verifiers refuse"
         finding = _finding(signature, ERROR, slot, what)
@@ -187,15 +201,26 @@ def _on_wrapper(program: LoadedProgram, wrapper: str, slot: int) -> Finding:
     )
 
 
+@one_question
+def _mistaken_for(
+    signature: Signature, slot: int, resolution: Resolution, site: int
+) -> Type | None:
+    """Return the struct that is read at a site, unless the argument could point to it."""
+    group = resolution.group_at(site)
+    if not (group and group.answer.match):
+        return None
+    assumed = group.answer.match.root.bare
+    if slot < signature.slot_count and _could_point_to(signature.slots[slot].type, assumed):
+        return None
+    return assumed
+
+
 def _used_as_another(
     program: LoadedProgram, signature: Signature, slot: int, fact: Based
 ) -> Iterator[Finding]:
     """Compare the struct that a program takes an argument to be with the one that it is."""
-    group = program.resolution.group_at(fact.field.sites[0])
-    if not (group and group.answer.match):
-        return
-    assumed = group.answer.match.root.bare
-    if slot < len(signature.slots) and _could_point_to(signature.slots[slot].type, assumed):
+    assumed = _mistaken_for(signature, slot, program.resolution, fact.field.sites[0])
+    if assumed is None:
         return
     places = [at for at, (_, type) in enumerate(signature.slots) if pointee_of(type) is assumed]
     declared = declared_arguments(program.obj, program.function)[slot : slot + 1]
@@ -209,7 +234,7 @@ def _is_only_saved(
     program: LoadedProgram, signature: Signature, slot: int, site: int, slots: set[int]
 ) -> bool:
     """Some programs save one argument register after another, whatever their hook takes."""
-    if slot < len(signature.slots) or not slots.issuperset(range(slot)):
+    if slot < signature.slot_count or not slots.issuperset(range(slot)):
         return False
     is_declared = bool(declared_arguments(program.obj, program.function)[slot:])
     is_stored = uses.is_only_stored(uses.uses_of(program.linkage, program.maps, site))
@@ -226,6 +251,7 @@ def _misdeclared(program: LoadedProgram, signature: Signature, slot: int) -> Ite
         yield _finding(signature, severity, slot, f"{read}, but {_actual(signature, slot)}", place)
 
 
+@one_question
 def _severity(signature: Signature, slot: int, declared: Declared | None) -> str | None:
     if slot >= len(signature.slots):
         is_variadic = signature.slots and not signature.slots[-1].type.id
