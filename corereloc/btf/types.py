@@ -48,6 +48,7 @@ class Type:
         "_bare",
         "_name",
         "_names",
+        "_parameters",
         "at",
         "btf",
         "flag",
@@ -68,6 +69,7 @@ class Type:
         self.size_or_id = size_or_id
         self._names: list[str] | None = None
         self._bare: Type | None = None
+        self._parameters: list[Parameter] | None = None
         self._anonymous: list[Member] | None = None
 
     def __repr__(self) -> str:
@@ -109,6 +111,8 @@ class Type:
         """The size in bytes, or None for a type that has none, such as void or a function."""
         if self.kind in fmt.SIZED:
             return self.size_or_id
+        if self.kind == fmt.PTR:
+            return self.btf.pointer_size
         found, copies = self, 1
         for _ in range(limits.TYPE_DEPTH):
             if found.kind in fmt.SIZED or found.kind == fmt.PTR:
@@ -232,10 +236,12 @@ class Type:
 
     @property
     def parameters(self) -> list[Parameter]:
-        start = self.at + fmt.HEAD_WORDS + 1
-        ids = self.btf.words[start : start + 2 * self.vlen : 2]
-        pairs = zip(self.names, map(self.btf.__getitem__, ids), strict=True)
-        return [make(Parameter, pair) for pair in pairs]
+        if self._parameters is None:
+            start = self.at + fmt.HEAD_WORDS + 1
+            ids = self.btf.words[start : start + 2 * self.vlen : 2]
+            pairs = zip(self.names, map(self.btf.__getitem__, ids), strict=True)
+            self._parameters = [make(Parameter, pair) for pair in pairs]
+        return self._parameters
 
     @property
     def placements(self) -> list[Placement]:

@@ -23,8 +23,11 @@ _LARGEST_CHUNK = 16
 _KEPT_BYTES = 30 << 20
 # Starting workers takes about a tenth as long as this.
 _PATIENCE_SECONDS = 0.4
+_IDLE_SECONDS = 0.005
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 
+# How long each of this worker's items took.
+_seconds: list[float] = []
 _inherited: tuple[Callable[[Any], Any], Sequence[Any], "_Stretches", int]
 
 
@@ -32,7 +35,8 @@ class _Stretches:
     """Each worker has a stretch of the items, and takes its chunks from the front.
 
     Neighbouring kernels are alike, so a worker that keeps to its stretch can use most of its work
-    again. One that has finished helps with the longest stretch that is left, from its end.
+    again. One that has finished helps with the longest stretch that is left, from its end, unless
+    that will be done before it could get going there.
     """
 
     def __init__(self, context: "ForkContext", items: int, workers: int) -> None:
@@ -52,7 +56,8 @@ class _Stretches:
             self._owners[0] += 1
             return self._owners[0] - 1
 
-    def take(self, own: int) -> range:
+    def take(self, own: int, worth_helping: float = 1) -> range:
+        """Return nothing if only others' stretches are left, with fewer items than are worth it."""
         starts, ends = self._starts, self._ends
         with self._lock:
             if starts[own] < ends[own]:
@@ -60,6 +65,8 @@ class _Stretches:
                 starts[own] += 1
             else:
                 longest = max(range(len(ends)), key=lambda number: ends[number] - starts[number])
+                if (ends[longest] - starts[longest]) * self._chunk < worth_helping:
+                    return range(0)
                 ends[longest] -= 1
                 chunk = ends[longest]
         return range(chunk * self._chunk, min((chunk + 1) * self._chunk, self._items))
@@ -100,7 +107,17 @@ def _start_worker(job: Callable[[Any], Any], items: Sequence[Any], stretches: _S
 
 def _run_chunk() -> list[tuple[int, Any]]:
     job, items, stretches, own = _inherited
-    return [(position, _collecting(job, items[position])) for position in stretches.take(own)]
+    # An item among strangers may take as long as the slowest did, once the worker had warmed up.
+    times = _seconds[1:] or [1]
+    positions = stretches.take(own, worth_helping=max(max(times) * len(times) / sum(times), 1))
+    if not positions:
+        time.sleep(_IDLE_SECONDS)
+    results = []
+    for position in positions:
+        start = time.perf_counter()
+        results.append((position, _collecting(job, items[position])))
+        _seconds.append(time.perf_counter() - start)
+    return results
 
 
 def _may_fork() -> bool:
@@ -136,7 +153,7 @@ def run_each(
         yield from enumerate(_collecting(job, item) for item in items)
         return
     import multiprocessing
-    from concurrent.futures import as_completed
+    from concurrent.futures import FIRST_COMPLETED, wait
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
     others = set(multiprocessing.active_children())
@@ -145,9 +162,13 @@ def run_each(
     with ProcessPoolExecutor(workers, context, _start_worker, (job, items, stretches)) as pool:
         try:
             with _interrupts_held():
-                pending = as_completed([pool.submit(_run_chunk) for _ in range(stretches.chunks)])
-            for chunk in pending:
-                yield from chunk.result()
+                pending = {pool.submit(_run_chunk) for _ in range(stretches.chunks)}
+            while pending:
+                done, pending = wait(pending, return_when=FIRST_COMPLETED)
+                for results in (chunk.result() for chunk in done):
+                    if not results:
+                        pending.add(pool.submit(_run_chunk))
+                    yield from results
         except BrokenProcessPool:
             raise CannotAskError(
                 "a worker", "was killed, perhaps for want of memory", "try fewer with -j"

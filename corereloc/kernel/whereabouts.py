@@ -27,7 +27,7 @@ def came_with_modules(kernel: Kernel) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _is_known_in_modules(kind: int, name: str) -> bool:
+def is_known_in_modules(kind: int, name: str) -> bool:
     is_symbol = kind in (fmt.FUNC, fmt.VAR)
     key = module_names.symbol_key(name) if is_symbol else module_names.type_key(name)
     return key in module_names.known_in_modules()
@@ -36,7 +36,7 @@ def _is_known_in_modules(kind: int, name: str) -> bool:
 @one_question
 def may_be_in_unseen_module(kernel: Kernel, kind: int, name: str) -> bool:
     """Whether real kernels keep this name in a module, and this one's were not supplied."""
-    if not _is_known_in_modules(kind, name) or came_with_modules(kernel):
+    if not is_known_in_modules(kind, name) or came_with_modules(kernel):
         return False
     # Without CONFIG_MODULES, the struct is only declared.
     return kernel.btf.find(fmt.STRUCT, "module") is not None

@@ -36,18 +36,19 @@ def probed_function(hook: Hook) -> str:
 
 def may_hook_unseen_module(program: LoadedProgram, hook: Hook) -> bool:
     """Whether a kprobe's or tracepoint's target is absent, but may be in a module not supplied."""
-    return _may_be_unseen(program.kernel, hook)
-
-
-@one_question
-def _may_be_unseen(kernel: Kernel, hook: Hook) -> bool:
     if is_kprobe(hook) and not hook.family.endswith("syscall"):
         kind, name = fmt.FUNC, probed_function(hook)
-        if kernel.symbols and (kernel.symbols.has_function(name) or kernel.symbols.clones(name)):
-            return False
     elif hook.target and "tracepoint" in hook.program_type:
         kind, name = fmt.TYPEDEF, whereabouts.TRACEPOINT_TYPE + hook.target.rpartition("/")[2]
     else:
+        return False
+    return whereabouts.is_known_in_modules(kind, name) and _is_unseen(program.kernel, kind, name)
+
+
+@one_question
+def _is_unseen(kernel: Kernel, kind: int, name: str) -> bool:
+    symbols = kernel.symbols if kind == fmt.FUNC else None
+    if symbols and (symbols.has_function(name) or symbols.clones(name)):
         return False
     if kernel.find(kind, name) or whereabouts.is_in_module_symbols(kernel, kind, name):
         return False

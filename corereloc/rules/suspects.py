@@ -7,7 +7,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from corereloc.btf import format as fmt
-from corereloc.btf.types import Type
+from corereloc.btf.types import Member
+from corereloc.obj.object import BpfObject, per_object
 from corereloc.recording import one_question
 from corereloc.relo.relocation import CoreRelocation, relocations_of
 from corereloc.relo.resolver import Resolution
@@ -45,27 +46,29 @@ def _sorted(seen: Observations) -> _Sorted:
     return kept
 
 
-def _is_same_number(ours: Type, theirs: Type) -> bool:
-    if ours.kind != theirs.kind or ours.size != theirs.size:
-        return False
-    if ours.kind == fmt.ARRAY:
-        element = ours.element.bare
-        return element.kind != fmt.ARRAY and _is_same_number(element, theirs.element.bare)
-    return ours.kind == fmt.PTR or (ours.kind == fmt.INT and ours.is_signed == theirs.is_signed)
+def _as_number(step: Accessor) -> tuple[object, ...] | None:
+    """Describe an integer, a pointer or an array of either. Return None for anything else."""
+    type = step.type.bare
+    element = type.element.bare if type.kind == fmt.ARRAY else type
+    if element.kind not in (fmt.INT, fmt.PTR) or (isinstance(step, Member) and step.width_bits):
+        return None
+    return type.kind, type.size, element.kind, element.size, element.is_signed
 
 
-def _is_as_declared(ours: Accessor, theirs: Accessor) -> bool:
-    is_bitfield = getattr(ours, "width_bits", 0) or getattr(theirs, "width_bits", 0)
-    return not is_bitfield and _is_same_number(ours.type.bare, theirs.type.bare)
+@per_object
+def _declared_numbers(obj: BpfObject) -> dict[CoreRelocation, tuple[object, ...] | None]:
+    fields = (relocation for relocation in relocations_of(obj) if relocation.spec.steps)
+    return {relocation: _as_number(relocation.spec.steps[-1]) for relocation in fields}
 
 
 @one_question
 def _changed_fields(resolution: Resolution) -> frozenset[CoreRelocation]:
+    declared = _declared_numbers(resolution.obj)
     return frozenset(
         relocation
-        for relocation in relocations_of(resolution.obj)
-        if (match := match_of(resolution, relocation))
-        and not _is_as_declared(relocation.spec.steps[-1], match.steps[-1])
+        for relocation, answer, _, _ in resolution.groups
+        if answer.match and answer.match.steps and answer.value is not None
+        if not declared[relocation] or declared[relocation] != _as_number(answer.match.steps[-1])
     )
 
 

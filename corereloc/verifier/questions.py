@@ -127,11 +127,19 @@ def _relocated(resolution: Resolution, relocation: CoreRelocation, is_exact: boo
 
 
 @one_question
-def _access_size(resolution: Resolution, site: int) -> int:
-    group, word = resolution.group_at(site), resolution.obj.code[site]
-    if group and group.answer.status != POISONED and (patch := group.answer.patch):
-        word = word & patch.keep | patch.put
-    return word & insn.SIZE_MASK
+def _resized_accesses(resolution: Resolution) -> dict[int, int]:
+    """Return the new size bits of each load or store that the loader fits to its field."""
+    return {
+        site: answer.patch.put & insn.SIZE_MASK
+        for _, answer, sites, _ in resolution.groups
+        if answer.patch and not answer.patch.keep & insn.SIZE_MASK and answer.status != POISONED
+        for site in sites
+    }
+
+
+@one_question
+def _unresolved(resolution: Resolution) -> frozenset[CoreRelocation]:
+    return frozenset(group.relocation for group in resolution.groups if group.answer.value is None)
 
 
 def _total(resolution: Resolution, shift: tuple[Offset, ...], offset: int) -> int | None:
@@ -198,6 +206,14 @@ class Questions:
         return list(map(self.ask, asked)) == list(asked.values())
 
     @cached_property
+    def _resized(self) -> dict[int, int]:
+        return _resized_accesses(self._resolution)
+
+    @cached_property
+    def _unresolved(self) -> frozenset[CoreRelocation]:
+        return _unresolved(self._resolution)
+
+    @cached_property
     def _poison(self) -> dict[int, list[tuple[CoreRelocation, int]]]:
         obj, found = self.loaded.obj, defaultdict(list)
         flows = flows_of(obj)
@@ -235,7 +251,7 @@ class Questions:
             case ExactOffset():
                 return _relocated(self._resolution, query.field, True)
             case AccessSize():
-                return _access_size(self._resolution, query.site)
+                return self._resized.get(query.site, loaded.obj.code[query.site] & insn.SIZE_MASK)
             case FrozenBytes():
                 return self._frozen(query)
             case ShapeOf():
@@ -262,7 +278,8 @@ class Questions:
 
     def _context_access(self, query: ContextAccess) -> object:
         program, offset = self._programs[query.program], query.offset
-        if query.shift and _is_poisoned(self._resolution, query.shift):
+        is_in_doubt = any(field.fields[0] in self._unresolved for field in query.shift)
+        if is_in_doubt and _is_poisoned(self._resolution, query.shift):
             return UNTRACKED
         if query.shift and not hooks.has_opaque_context(program):
             offset = _total(self._resolution, query.shift, offset) or 0
