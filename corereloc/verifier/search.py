@@ -28,6 +28,7 @@ from corereloc.verifier.values import UNKNOWN, Pointer
 # Our count of instructions is close to the verifier's, but not the same.
 _MARGIN = 0.05
 _MASKINGS = insn.AND, insn.OR
+_UNSEEN_BLOCKS = Hazard("unseen blocks")
 
 
 class Decision(NamedTuple):
@@ -57,6 +58,29 @@ class Result(NamedTuple):
     is_complete: bool
     asked: dict[object, object]
     steps: int
+
+
+class Survey(NamedTuple):
+    """It does not depend on where the poison is, so kernels that lack other fields share it."""
+
+    # By block, in the order that they were first entered, the last decision on the way there.
+    entered: dict[int, Decision | None]
+    # Whether it went as far as any survey may.
+    is_final: bool
+    asked: dict[object, object]
+
+    def arrival(self, sites: dict[int, int]) -> Arrival | None:
+        """Return the way to the first of some sites, each of which is given by its block."""
+        block = next(filter(sites.__contains__, self.entered), None)
+        return None if block is None else Arrival(sites[block], _way_to(self.entered[block]))
+
+
+def _way_to(last: Decision | None) -> list[Decision]:
+    decisions = []
+    while last:
+        decisions.append(last._replace(earlier=None))
+        last = last.earlier
+    return decisions[::-1]
 
 
 class Plan(NamedTuple):
@@ -94,6 +118,13 @@ def search(
     return other._replace(
         arrivals=result.arrivals | other.arrivals, asked=result.asked | other.asked
     )
+
+
+def survey(
+    kernel: Questions, program: LoadedProgram, wanted: list[set[int]], budget: int
+) -> Survey:
+    """Take the verifier's first paths, until they have entered a block of each set."""
+    return _Surveyor(Observer(kernel, program), wanted, budget).survey()
 
 
 class _Search:
@@ -193,14 +224,11 @@ class _Search:
         met = [hazard for hazard in hazards if hazard in self._goals]
         if not met:
             return
-        decisions = []
-        while last:
-            decisions.append(last._replace(earlier=None))
-            last = last.earlier
+        decisions = _way_to(last)
         for hazard in met:
             rejection = rejections[0] if hazard == REJECTION else None
             site = rejection.site if rejection else min(hazards[hazard])
-            self._arrivals[hazard] = Arrival(site, decisions[::-1], rejection)
+            self._arrivals[hazard] = Arrival(site, decisions, rejection)
             del self._goals[hazard]
         self._budget = min(self._budget, self._steps + self._plan.budget_after_arrival)
         self._aim()
@@ -394,3 +422,25 @@ class _Search:
             trail.blur()
         path.site = frame.call_site + 1
         return True
+
+
+class _Surveyor(_Search):
+    def __init__(self, observer: Observer, wanted: list[set[int]], budget: int) -> None:
+        plan = Plan(budget, budget, is_full=True, may_hurry=False)
+        super().__init__(observer, {_UNSEEN_BLOCKS: set()}, plan, takes_doubtful=False)
+        self._wanted = wanted
+        self._entered: dict[int, Decision | None] = {}
+
+    def survey(self) -> Survey:
+        asked = self.run().asked
+        return Survey(self._entered, bool(self._goals), asked)
+
+    def _advance(self, path: _Path) -> bool:
+        block = path.site
+        if block not in self._entered:
+            self._entered[block] = path.last
+            self._wanted = [blocks for blocks in self._wanted if block not in blocks]
+            if not self._wanted:
+                self._goals.clear()
+                return False
+        return super()._advance(path)

@@ -7,10 +7,11 @@ from corereloc.loader.loaded import LoadedObject, LoadedProgram
 from corereloc.obj.object import Function
 from corereloc.relo.resolver import Resolution
 from corereloc.verifier import merging, search
-from corereloc.verifier.facts import Hazard, Observations
+from corereloc.verifier.facts import POISON, Hazard, Observations
+from corereloc.verifier.flow import flows_of
 from corereloc.verifier.observer import REJECTION
 from corereloc.verifier.questions import Questions
-from corereloc.verifier.search import Plan, Result
+from corereloc.verifier.search import Arrival, Plan, Result, Survey
 
 # For each program. Beyond this the oldest is dropped, so that memory stays flat. Finding the cause
 # of one rejection can take a dozen walks.
@@ -51,6 +52,8 @@ class Walker:
 
     def __init__(self, loaded: LoadedObject, store: Store, ration: Ration = RATIONS[0]) -> None:
         self._loaded = loaded
+        # After one kernel more are likely, with other poison, so a survey goes on to its end.
+        self._is_of_fleet = bool(store)
         self._store = store
         self._ration = ration
         self._kernels: dict[tuple[Resolution, bool, bool], Questions] = {}
@@ -102,6 +105,8 @@ class Walker:
         self, program: LoadedProgram, walk: Walk, goals: list[Hazard], *, is_optional: bool = False
     ) -> Result:
         """An optional search, on which no verdict hangs, gives up much sooner."""
+        if arrivals := self._surveyed(program, walk, goals):
+            return Result(arrivals, True, {}, 0)
         assert walk.kernel
         sites = {goal: walk.hazards[goal] for goal in goals}
         key = is_optional, frozenset((goal, frozenset(at)) for goal, at in sites.items())
@@ -117,6 +122,30 @@ class Walker:
         if is_spent and not (is_optional or found.is_complete):
             self.give_up(program)
         return found
+
+    def _surveyed(
+        self, program: LoadedProgram, walk: Walk, goals: list[Hazard]
+    ) -> dict[Hazard, Arrival] | None:
+        """Return the ways to some poison, if all of it lies on a large program's first paths."""
+        if walk.seen.steps <= _SMALL_PROGRAM_STEPS or any(g.kind != POISON for g in goals):
+            return None
+        assert walk.kernel
+        flows, function_of = flows_of(program.obj), program.obj.function_of
+        places = {
+            goal: {
+                flows[function_of(site)].block_of(site): site
+                for site in sorted(walk.hazards[goal], reverse=True)
+            }
+            for goal in goals
+        }
+        kept: list[Survey] = walk.seen.derived.setdefault(Survey, [])
+        survey = next((each for each in kept if walk.kernel.agrees_with(each.asked)), None)
+        if not (survey and (survey.is_final or all(map(survey.arrival, places.values())))):
+            wanted = [set()] if survey or self._is_of_fleet else list(map(set, places.values()))
+            survey = search.survey(walk.kernel, program, wanted, walk.seen.steps)
+            kept[:] = [survey, *kept[: _MOST_KEPT - 1]]
+        arrivals = {goal: found for goal in goals if (found := survey.arrival(places[goal]))}
+        return arrivals if len(arrivals) == len(goals) else None
 
     def _plan(self, walk: Walk, goals: list[Hazard], *, is_optional: bool) -> Plan:
         seen = walk.seen
