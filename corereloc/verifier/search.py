@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from corereloc.capabilities.rows import instructions
@@ -28,7 +29,6 @@ from corereloc.verifier.values import UNKNOWN, Pointer
 # Our count of instructions is close to the verifier's, but not the same.
 _MARGIN = 0.05
 _MASKINGS = insn.AND, insn.OR
-_UNSEEN_BLOCKS = Hazard("unseen blocks")
 
 
 class Decision(NamedTuple):
@@ -60,22 +60,7 @@ class Result(NamedTuple):
     steps: int
 
 
-class Survey(NamedTuple):
-    """It does not depend on where the poison is, so kernels that lack other fields share it."""
-
-    # By block, in the order that they were first entered, the last decision on the way there.
-    entered: dict[int, Decision | None]
-    # Whether it went as far as any survey may.
-    is_final: bool
-    asked: dict[object, object]
-
-    def arrival(self, sites: dict[int, int]) -> Arrival | None:
-        """Return the way to the first of some sites, each of which is given by its block."""
-        block = next(filter(sites.__contains__, self.entered), None)
-        return None if block is None else Arrival(sites[block], _way_to(self.entered[block]))
-
-
-def _way_to(last: Decision | None) -> list[Decision]:
+def way_to(last: Decision | None) -> list[Decision]:
     decisions = []
     while last:
         decisions.append(last._replace(earlier=None))
@@ -94,7 +79,7 @@ class Plan(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Path:
+class Path:
     site: int
     state: State
     trail: Trail
@@ -107,27 +92,20 @@ def search(
     kernel: Questions, program: LoadedProgram, goals: dict[Hazard, set[int]], plan: Plan
 ) -> Result:
     """Ways that are in doubt are tried only for the goals that no sure way leads to."""
-    sure = _Search(Observer(kernel, program), goals, plan, takes_doubtful=False)
+    sure = Search(Observer(kernel, program), goals, plan, takes_doubtful=False)
     result = sure.run()
     left = {goal: sites for goal, sites in goals.items() if goal not in result.arrivals}
     if not (left and sure.met_doubt and result.is_complete):
         return result
     if result.arrivals:
         plan = plan._replace(budget=plan.budget_after_arrival)
-    other = _Search(Observer(kernel, program), left, plan, takes_doubtful=True).run()
+    other = Search(Observer(kernel, program), left, plan, takes_doubtful=True).run()
     return other._replace(
         arrivals=result.arrivals | other.arrivals, asked=result.asked | other.asked
     )
 
 
-def survey(
-    kernel: Questions, program: LoadedProgram, wanted: list[set[int]], budget: int
-) -> Survey:
-    """Take the verifier's first paths, until they have entered a block of each set."""
-    return _Surveyor(Observer(kernel, program), wanted, budget).survey()
-
-
-class _Search:
+class Search:
     def __init__(
         self, observer: Observer, goals: dict[Hazard, set[int]], plan: Plan, *, takes_doubtful: bool
     ) -> None:
@@ -142,21 +120,27 @@ class _Search:
         self._compass = None if plan.is_full else Compass(observer.program)
         self._aim()
         self._arrivals: dict[Hazard, Arrival] = {}
-        self._pending: list[_Path] = []
+        self._pending: list[Path] = []
         self._alone: dict[Function | None, tuple[Entry, Decision | None]] = {}
         # The sites at which open-ended loops go round, and how often each loop has.
         self._open_sites: set[int] = set()
         self._rounds: Counter[int] = Counter()
         self._steps = self._jumps = 0
         self._blocks: dict[int, tuple[list[tuple[int, int, bool]], int]] = {}
-        has = observer.has
-        self._tracks_calls = has(rows.CAREFUL_PRUNING)
+
+    @cached_property
+    def _tracks_calls(self) -> bool:
+        return self._observer.has(rows.CAREFUL_PRUNING)
+
+    @cached_property
+    def _checkpoints(self) -> Checkpoints:
+        observer, has = self._observer, self._observer.has
         leniency = Leniency(
             not self._tracks_calls,
             observer.is_privileged and has(rows.UNWRITTEN_STACK_READS),
             has(rows.ANY_NUMBER_SPILLED),
         )
-        self._checkpoints = Checkpoints(
+        return Checkpoints(
             leniency,
             compares_loops_exactly=has(rows.CALLBACKS_ITERATED),
             # No quick probe shows this. It reached the stable kernels of that row's release.
@@ -179,7 +163,7 @@ class _Search:
                 (_, function, arguments, results, _), last = list(self._alone.values())[done]
                 assert function
                 state = State.at_start(Frame(function, results=results), list(arguments))
-                self._pending.append(_Path(function.start, state, Trail(None), last))
+                self._pending.append(Path(function.start, state, Trail(None), last))
                 done += 1
             else:
                 break
@@ -224,7 +208,7 @@ class _Search:
         met = [hazard for hazard in hazards if hazard in self._goals]
         if not met:
             return
-        decisions = _way_to(last)
+        decisions = way_to(last)
         for hazard in met:
             rejection = rejections[0] if hazard == REJECTION else None
             site = rejection.site if rejection else min(hazards[hazard])
@@ -233,7 +217,7 @@ class _Search:
         self._budget = min(self._budget, self._steps + self._plan.budget_after_arrival)
         self._aim()
 
-    def _follow(self, path: _Path) -> None:
+    def _follow(self, path: Path) -> None:
         """Go on until the path ends. The ways that it does not take are left pending."""
         observer, is_alive = self._observer, True
         while is_alive and self._goals and self._steps <= self._budget:
@@ -247,7 +231,7 @@ class _Search:
                 self._collect(path.last)
         path.trail.finish()
 
-    def _advance(self, path: _Path) -> bool:
+    def _advance(self, path: Path) -> bool:
         """Run to the end of a block, and tell whether the path goes on."""
         observer, machine, state = self._observer, self._machine, path.state
         flow, first, site = self._flows[state.frames[-1].function], state.first_place, path.site
@@ -309,7 +293,7 @@ class _Search:
             self._open_sites.add(site)
         return site in self._open_sites
 
-    def _visit(self, path: _Path, site: int, rounds: int | None) -> bool:
+    def _visit(self, path: Path, site: int, rounds: int | None) -> bool:
         outcome = self._checkpoints.visit(
             site, path.state, path.trail, (self._steps, self._jumps), rounds
         )
@@ -323,15 +307,15 @@ class _Search:
             self._observer.reject(demands.ENDS, site, is_doubtful=self._takes_doubtful)
         return False
 
-    def _split_sign(self, path: _Path, site: int, word: int) -> None:
+    def _split_sign(self, path: Path, site: int, word: int) -> None:
         """A number that is 0 or -1 is masked on two paths, which keeps the two results exact."""
         halves = self._machine.arithmetic.split_sign(path.state, word)
         if halves and self._observer.has(number_rows.SIGN_MASKS_SPLIT):
             other = path.state.copy()
             other.registers[insn.dst(word)], path.state.registers[insn.dst(word)] = halves
-            self._pending.append(_Path(site, other, path.trail.fork(), path.last))
+            self._pending.append(Path(site, other, path.trail.fork(), path.last))
 
-    def _transfer(self, path: _Path, site: int, word: int) -> bool:
+    def _transfer(self, path: Path, site: int, word: int) -> bool:
         opcode, state, trail = word & insn.OPCODE_BITS, path.state, path.trail
         if opcode == insn.EXIT:
             self._machine.calls.exit(state, site)
@@ -348,7 +332,7 @@ class _Search:
             ways.reverse()
         return self._take(path, site, ways)
 
-    def _take(self, path: _Path, site: int, ways: list[Way]) -> bool:
+    def _take(self, path: Path, site: int, ways: list[Way]) -> bool:
         if not self._takes_doubtful and any(way.is_doubtful for way in ways):
             self.met_doubt = True
             ways = [way for way in ways if not way.is_doubtful]
@@ -368,10 +352,10 @@ class _Search:
             if way is ways[0]:
                 path.site, path.state, path.last = way.block, way.state, last
             else:
-                self._pending.append(_Path(way.block, way.state, path.trail.fork(), last))
+                self._pending.append(Path(way.block, way.state, path.trail.fork(), last))
         return True
 
-    def _call(self, path: _Path, site: int, word: int) -> bool:
+    def _call(self, path: Path, site: int, word: int) -> bool:
         state, trail, rounds = path.state, path.trail, path.rounds
         given = tuple(state.registers[1:6])
         entry = self._machine.calls.call(state, site, word)
@@ -383,7 +367,7 @@ class _Search:
             if site not in self._open_sites:
                 return self._enter(path, entry, Frame(entry.function, site, entry.results))
             if entry.most_rounds is None or rounds < entry.most_rounds:
-                inside = _Path(site, state.copy(), trail.fork(), path.last)
+                inside = Path(site, state.copy(), trail.fork(), path.last)
                 frame = Frame(entry.function, site, entry.results, given, rounds + 1)
                 self._pending += [inside] if self._enter(inside, entry, frame) else []
         elif entry and how == entries.ALONE:
@@ -394,11 +378,11 @@ class _Search:
             if isinstance(element, Pointer):
                 going_on.registers[0] = element._replace(flags=0, id=0)
             checkpoints.widen(site, going_on, trail, skip=1)
-            self._pending.append(_Path(site + 1, going_on, trail.fork(), path.last))
+            self._pending.append(Path(site + 1, going_on, trail.fork(), path.last))
             state.registers[0] = 0
         return how != entries.NO_RETURN
 
-    def _enter(self, path: _Path, entry: Entry, frame: Frame) -> bool:
+    def _enter(self, path: Path, entry: Entry, frame: Frame) -> bool:
         """The merging walk has ruled out recursion."""
         path.state.enter(frame, list(entry.arguments))
         path.trail.enter(path.state.first_place)
@@ -407,7 +391,7 @@ class _Search:
         path.site = frame.function.start
         return True
 
-    def _return(self, path: _Path) -> bool:
+    def _return(self, path: Path) -> bool:
         state, trail, frame = path.state, path.trail, path.state.frames[-1]
         state.leave(UNKNOWN if frame.results else state.registers[0])
         first = state.first_place
@@ -422,25 +406,3 @@ class _Search:
             trail.blur()
         path.site = frame.call_site + 1
         return True
-
-
-class _Surveyor(_Search):
-    def __init__(self, observer: Observer, wanted: list[set[int]], budget: int) -> None:
-        plan = Plan(budget, budget, is_full=True, may_hurry=False)
-        super().__init__(observer, {_UNSEEN_BLOCKS: set()}, plan, takes_doubtful=False)
-        self._wanted = wanted
-        self._entered: dict[int, Decision | None] = {}
-
-    def survey(self) -> Survey:
-        asked = self.run().asked
-        return Survey(self._entered, bool(self._goals), asked)
-
-    def _advance(self, path: _Path) -> bool:
-        block = path.site
-        if block not in self._entered:
-            self._entered[block] = path.last
-            self._wanted = [blocks for blocks in self._wanted if block not in blocks]
-            if not self._wanted:
-                self._goals.clear()
-                return False
-        return super()._advance(path)

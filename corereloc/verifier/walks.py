@@ -8,10 +8,10 @@ from corereloc.obj.object import Function
 from corereloc.relo.resolver import Resolution
 from corereloc.verifier import merging, search
 from corereloc.verifier.facts import POISON, Hazard, Observations
-from corereloc.verifier.flow import flows_of
 from corereloc.verifier.observer import REJECTION
 from corereloc.verifier.questions import Questions
-from corereloc.verifier.search import Arrival, Plan, Result, Survey
+from corereloc.verifier.search import Arrival, Plan, Result
+from corereloc.verifier.survey import Survey, places_of, survey
 
 # For each program. Beyond this the oldest is dropped, so that memory stays flat. Finding the cause
 # of one rejection can take a dozen walks.
@@ -130,21 +130,14 @@ class Walker:
         if walk.seen.steps <= _SMALL_PROGRAM_STEPS or any(g.kind != POISON for g in goals):
             return None
         assert walk.kernel
-        flows, function_of = flows_of(program.obj), program.obj.function_of
-        places = {
-            goal: {
-                flows[function_of(site)].block_of(site): site
-                for site in sorted(walk.hazards[goal], reverse=True)
-            }
-            for goal in goals
-        }
+        places = {goal: places_of(program, walk.hazards[goal]) for goal in goals}
         kept: list[Survey] = walk.seen.derived.setdefault(Survey, [])
-        survey = next((each for each in kept if walk.kernel.agrees_with(each.asked)), None)
-        if not (survey and (survey.is_final or all(map(survey.arrival, places.values())))):
-            wanted = [set()] if survey or self._is_of_fleet else list(map(set, places.values()))
-            survey = search.survey(walk.kernel, program, wanted, walk.seen.steps)
-            kept[:] = [survey, *kept[: _MOST_KEPT - 1]]
-        arrivals = {goal: found for goal in goals if (found := survey.arrival(places[goal]))}
+        found = next((each for each in kept if walk.kernel.agrees_with(each.asked)), None)
+        if not (found and (found.is_final or all(map(found.arrival, places.values())))):
+            wanted = None if found or self._is_of_fleet else list(places.values())
+            found = survey(walk.kernel, program, walk.seen.steps, wanted)
+            kept[:] = [found, *kept[: _MOST_KEPT - 1]]
+        arrivals = {goal: way for goal in goals if (way := found.arrival(places[goal]))}
         return arrivals if len(arrivals) == len(goals) else None
 
     def _plan(self, walk: Walk, goals: list[Hazard], *, is_optional: bool) -> Plan:
