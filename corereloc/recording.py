@@ -110,6 +110,17 @@ class Inquirer:
         return _SCALARS.issuperset(map(type, values)) or all(map(self.is_plain, values))
 
 
+class _Items(list[Any]):
+    """What an iterator gave. It is run once, and each who asks gets a new one."""
+
+
+def _to_use_up(answer: Any) -> Any:
+    """An answer is kept for whoever asks next, so one that can change is handed over as a copy."""
+    if type(answer) is _Items:
+        return iter(answer)
+    return copy(answer) if type(answer) in _MUTABLE else answer
+
+
 class _Recorder:
     def __init__(self, inquirer: Inquirer, answers: Answers) -> None:
         self.recording = Recording()
@@ -127,7 +138,7 @@ class _Recorder:
         except TypeError:
             # An argument is no key of a dictionary.
             return self.unrepeatable(function, *arguments)
-        return copy(answer) if type(answer) in _MUTABLE else answer
+        return _to_use_up(answer)
 
     def _ask_first(self, key: tuple[Any, ...], arguments: tuple[Any, ...]) -> Any:
         questions, is_plain = self._inquirer.questions, self._inquirer.is_plain
@@ -151,12 +162,15 @@ class _Recorder:
         self.recording.is_spoilt = True
         question = Question(function, *[getattr(each, "_question", each) for each in arguments])
         answer = self._answers[question]
-        return answer if self._inquirer.is_plain(answer) else self.stand_in(question, answer)
+        is_plain = self._inquirer.is_plain(answer)
+        return answer if is_plain else _to_use_up(self.stand_in(question, answer))
 
     def stand_in(self, question: Question, answer: Any) -> Any:
         """An object has one stand-in, so that `is` means what it would without."""
         kind: type = type(answer)
         watched = _watching(kind)(self, question, answer)
+        if isinstance(answer, Iterator):
+            return _Items(self.ask(list, watched))
         if kind in (list, tuple):
             length = self.ask(len, watched)
             return kind([self.ask(operator.getitem, watched, at) for at in range(length)])
@@ -182,7 +196,7 @@ class Watched:
         if isinstance(self._real, tuple) and not hasattr(self._real, name):
             raise AttributeError(name)
         answer = self._recorder.ask(getattr, self, name)
-        if type(answer) not in _MUTABLE:
+        if not (type(answer) in _MUTABLE or isinstance(answer, Iterator)):
             vars(self)[name] = answer
         return answer
 
@@ -215,22 +229,13 @@ def _asking(function: Callable[..., Any]) -> Callable[..., Any]:
     return ask
 
 
-def _iterate(self: Watched) -> Iterator[Any]:
-    """An iterator's items are kept for others who ask, so it is used up only once."""
-    if "_items" not in vars(self) or not isinstance(self._real, Iterator):
-        vars(self)["_items"] = iter(self._recorder.ask(list, self))
-    items: Iterator[Any] = vars(self)["_items"]
-    return items
-
-
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "__bool__": _asking(bool),
     "__call__": _asking(operator.call),
     "__contains__": _asking(operator.contains),
     "__getitem__": _asking(operator.getitem),
-    "__iter__": _iterate,
+    "__iter__": lambda self: iter(self._recorder.ask(list, self)),
     "__len__": _asking(len),
-    "__next__": lambda self: next(iter(self)),
 }
 # For classes whose objects are equal by their content, and not by being the same object.
 _BY_CONTENT: dict[str, Callable[..., Any]] = {

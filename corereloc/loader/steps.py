@@ -221,7 +221,7 @@ def _relocation_errors(
     relocated = resolver.relocated(obj, frozenset(programs)) if errors else ()
     for group in errors:
         if sites := [site for site in group.sites if obj.function_of(site) in relocated]:
-            found.append(finding_for(obj, group._replace(sites=sites)))
+            found.append(finding_for(obj, group, sites[0]))
     return found
 
 

@@ -61,10 +61,10 @@ def object_findings(obj: BpfObject) -> list[Finding]:
 
 
 @one_question
-def finding_for(obj: BpfObject, group: Group) -> Finding:
+def finding_for(obj: BpfObject, group: Group, site: int | None = None) -> Finding:
     """Tell of a group that is an error, is poisoned or was found in a module."""
     path, status = group.relocation.plain_path, group.answer.status
-    location = obj.location_at(group.sites[0])
+    location = obj.location_at(group.sites[0] if site is None else site)
     if status == ERROR:
         message = f"`{path}` cannot be relocated: {reasons.reason(group, obj)}"
         return Finding("relocation-error", verdict.ERROR, message, path, location=location)

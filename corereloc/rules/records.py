@@ -38,7 +38,7 @@ class Slot(NamedTuple):
 
 class Record(NamedTuple):
     # The fields after the header, in order.
-    slots: list[Slot]
+    slots: tuple[Slot, ...]
     # The struct that describes it in BTF, if that is known.
     struct: Type | None
 
@@ -54,7 +54,7 @@ class Record(NamedTuple):
             at += -at % slot.alignment
             slots.append(slot._replace(offset=at))
             at += slot.size
-        return Record(slots, None)
+        return Record(tuple(slots), None)
 
 
 @one_question
@@ -75,7 +75,7 @@ def record_of(kernel: Kernel, name: str, expected: Type | None) -> Record | None
     if kernel.tracepoints and name in kernel.tracepoints:
         fields = kernel.tracepoints.fields(name)
         slots = [_slot_from(field) for field in fields if not field.name.startswith("common_")]
-        return Record(slots, struct)
+        return Record(tuple(slots), struct)
     if struct is None and category != "syscalls":
         struct = _class_of(kernel, event, expected)
     return Record(_slots_of(struct), struct) if struct else None
@@ -101,17 +101,17 @@ def _slot_from(field: Field) -> Slot:
 
 
 @per_type
-def _slots_of(struct: Type) -> list[Slot]:
+def _slots_of(struct: Type) -> tuple[Slot, ...]:
     slots = []
     for member in struct.members[1:]:
         unit = member.type.unwrap_arrays()[0].size or 1
         is_pointer = member.type.bare.kind == fmt.PTR
         place = member.offset_bits // 8, member.type.size or 0
         slots.append(Slot(member.name, *place, min(unit & -unit, 8), is_pointer))
-    return slots
+    return tuple(slots)
 
 
-def _is_alike(struct: Type, slots: list[Slot]) -> bool:
+def _is_alike(struct: Type, slots: tuple[Slot, ...]) -> bool:
     return [slot[:2] for slot in _slots_of(struct) if slot.size] == [s[:2] for s in slots if s.size]
 
 

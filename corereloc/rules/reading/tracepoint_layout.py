@@ -130,7 +130,7 @@ class _Event:
         )
 
     def _unmatched(self, what: str, site: int, found: str | None = None) -> Finding:
-        slots = self._record.slots[:12] if self._record else []
+        slots = self._record.slots[:12] if self._record else ()
         return RULE.warning(
             f"`{self._name}` {what}",
             self._name,

@@ -1,0 +1,87 @@
+"""Kernels of a fleet share outcomes, and each cell is still what that kernel gives alone."""
+
+import pytest
+
+import corereloc
+from corereloc.api.check import checker_for
+from corereloc.loader.target import Target
+from corereloc.recording import Inquirer
+from corereloc.verifier.walks import Walker
+from tests.support import corpus, perturb, programs
+
+
+@pytest.fixture
+def recordings(monkeypatch):
+    made, record = [], Inquirer.record
+
+    def noted(*arguments):
+        outcome, recording = record(*arguments)
+        made.append(recording)
+        return outcome, recording
+
+    monkeypatch.setattr(Inquirer, "record", noted)
+    return made
+
+
+def neighbours(tmp_path, name, patch_levels):
+    """Each has a third of its structs laid out otherwise, and every other one many new names."""
+    btf, paths = corpus.kernel(name).btf, []
+    series = corpus.kernel(name).version_bounds[0][:2]
+    for number in patch_levels:
+        paths.append(tmp_path / "{}.{}.{}-200.fc40.x86_64.btf".format(*series, number))
+        is_odd = number % 2
+        paths[-1].write_bytes(
+            perturb.renamed(btf, number, 1 / 40) if is_odd else perturb.drifted(btf, number)
+        )
+    return paths
+
+
+@pytest.mark.parametrize("loader", ["libbpf", "cilium", "aya"])
+@pytest.mark.parametrize("name", ["debian-5.10", "debian-newest"])
+def test_every_cell_is_as_without_reuse(tmp_path, recordings, name, loader):
+    paths = [*programs.all_for_real_kernels(), *corpus.tool_objects()[::2]]
+    objects, setup = corereloc.open_objects(paths), corereloc.Setup(loader=loader)
+    kernels = neighbours(tmp_path, name, range(2, 8))
+    report = corereloc.matrix(objects, kernels, setup=setup, jobs=1)
+    checkers = [checker_for(obj, objects, setup) for obj in objects]
+    for column in report.columns:
+        target = Target(corereloc.open_kernel(column.kernel))
+        alone = [checker.check(target)._replace(loader=loader) for checker in checkers]
+        assert list(column.outcomes) == alone
+    # Some outcomes had to be worked out again, and most did not.
+    assert len(objects) < len(recordings) < 3 * len(objects)
+    assert not any(recording.is_spoilt for recording in recordings)
+
+
+STATEMENT = "if (wanted & (1L << {bit})) total += item->m{number}; total ^= total >> 3;"
+LARGE = """
+struct item {{ {members} int guard; }} CORE;
+PROGRAM large(unsigned long *arguments) {{
+    struct item *item = (void *)arguments[0];
+    volatile unsigned long total = 0, wanted = arguments[1];
+    if (!EXISTS(item->guard)) total = item->m0;
+    {statements}
+    return total & 1;
+}}
+"""
+
+
+def test_a_survey_finds_the_poison_that_a_search_does(build, monkeypatch):
+    def members(*missing):
+        return " ".join(f"long m{number};" for number in range(300) if number not in missing)
+
+    statements = "\n".join(STATEMENT.format(bit=n % 31, number=n) for n in range(1, 300))
+    obj = build(LARGE.format(members=members(), statements=statements))
+    kernels = [
+        build(f"struct item {{ {members(*missing)} {guard} }} item;")
+        for missing in ((40,), (0,), (299,), (7, 250))
+        for guard in ("int guard;", "")
+    ]
+    surveyed, use = [], Walker._surveyed
+    monkeypatch.setattr(Walker, "_surveyed", lambda *a: surveyed.append(use(*a)) or surveyed[-1])
+    together = corereloc.matrix(obj, kernels, jobs=1).cells
+    assert len(surveyed) == 7 and all(surveyed)
+    assert [cell.verdict for cell in together].count("loads") == 1
+    assert together == [corereloc.check(obj, cell.kernel).cells[0] for cell in together]
+    monkeypatch.setattr(Walker, "_surveyed", lambda *_: None)
+    assert corereloc.matrix(obj, kernels, jobs=1).cells == together
