@@ -107,9 +107,10 @@ def _start_worker(job: Callable[[Any], Any], items: Sequence[Any], stretches: _S
 
 def _run_chunk() -> list[tuple[int, Any]]:
     job, items, stretches, own = _inherited
-    # An item among strangers may take as long as the slowest did, once the worker had warmed up.
+    # Getting going among strangers may take twice as long as the slowest item did, after the first.
     times = _seconds[1:] or [1]
-    positions = stretches.take(own, worth_helping=max(max(times) * len(times) / sum(times), 1))
+    mean = sum(times) / len(times)
+    positions = stretches.take(own, worth_helping=max(2 * (max(times) - mean) / mean, 1))
     if not positions:
         time.sleep(_IDLE_SECONDS)
     results = []

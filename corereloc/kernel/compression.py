@@ -156,12 +156,12 @@ def pieces(data: Buffer | memoryview, label: str) -> Iterator[bytes]:
 
 def collect(source: Iterable[bytes], label: str) -> Buffer:
     """Join pieces in memory or, past a size, in a nameless temporary file."""
-    source, held, size = iter(source), [], 0
+    source, held = iter(source), io.BytesIO()
     for piece in source:
-        held.append(piece)
-        if (size := size + len(piece)) > _IN_MEMORY_BYTES:
-            return _spooled(chain(held, source), label)
-    return b"".join(held)
+        held.write(piece)
+        if held.tell() > _IN_MEMORY_BYTES:
+            return _spooled(chain([held.getvalue()], source), label)
+    return held.getvalue()
 
 
 def _spooled(source: Iterable[bytes], label: str) -> Buffer:
