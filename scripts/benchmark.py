@@ -232,11 +232,13 @@ def agent_in_guests(_scratch, path=None, rounds=3):
     heading("verify --vm of the large agent, beside one load of it by libbpf in the same guest")
     path, kernel = path or large_agent.stored(), corpus.kernel("debian-6.12")
     objects = corereloc.open_objects(path)
+    modules = guests.needed_modules(objects, kernel)
     command = [CORERELOC, "verify", path, "--vm", corpus.kernel_package("debian-6.12")]
 
     def with_libbpf():
         start = time.perf_counter()
-        (truth,) = guests.libbpf_verdicts(objects, kernel, keep_btf=False, alone=False)
+        options = {"keep_btf": False, "alone": False, "modules": modules}
+        (truth,) = guests.libbpf_verdicts(objects, kernel, **options)
         assert [each.verdict for each in truth.values()] == ["loads"]
         return time.perf_counter() - start
 

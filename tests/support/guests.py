@@ -46,6 +46,7 @@ def libbpf_verdicts(
     alone=True,
     attach=False,
     capabilities=None,
+    modules=None,
 ):
     """Return, for each custom BTF, verdicts by object and program. "" stands for the whole object.
 
@@ -57,7 +58,8 @@ def libbpf_verdicts(
     if kernel.config:
         contents[f"boot/config-{kernel.release}"] = kernel.config.text.encode()
     job, asked = ["keep-btf"] if keep_btf else [], []
-    for name, binary in vm.module_binaries(kernel, needed_modules(objects, kernel, attach)).items():
+    modules = needed_modules(objects, kernel, attach) if modules is None else modules
+    for name, binary in vm.module_binaries(kernel, modules).items():
         contents[f"{name}.ko"] = binary
         job.append(f"module\t/{name}.ko")
     if attach:
