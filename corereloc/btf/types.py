@@ -130,11 +130,11 @@ class Type:
 
     @property
     def encoding(self) -> int:
-        return (self.tail(0) >> 24) & 0xF
+        return self.btf.words[self.at + fmt.HEAD_WORDS] >> 24 & 0xF
 
     @property
     def int_offset_bits(self) -> int:
-        return (self.tail(0) >> 16) & 0xFF
+        return self.btf.words[self.at + fmt.HEAD_WORDS] >> 16 & 0xFF
 
     @property
     def is_signed(self) -> bool:

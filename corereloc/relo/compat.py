@@ -12,22 +12,24 @@ class TooDeepError(Exception):
 # How many arrays deep a field is, its innermost kind, and the name that this must keep, if any.
 FieldShape = tuple[int, int, str]
 _NEVER_COMPATIBLE = -1
+_SHAPE_KINDS = {
+    **{kind: kind for kind in (fmt.INT, fmt.PTR, fmt.FLOAT, fmt.FWD)},
+    **dict.fromkeys(fmt.COMPOSITES, fmt.STRUCT),
+    **dict.fromkeys(fmt.ENUMS, fmt.ENUM),
+}
+_KEEP_THEIR_NAMES = (fmt.ENUM, fmt.FWD)
 
 
 def field_shape(type: Type) -> FieldShape:
     """Return all that decides whether a field can stand for another."""
-    bare = type.bare
-    inner, lengths = bare.unwrap_arrays() if bare.kind == fmt.ARRAY else (bare, ())
-    kind, name = fmt.comparable(inner.kind), ""
-    if kind == fmt.UNION:
-        kind = fmt.STRUCT
-    elif kind in (fmt.ENUM, fmt.FWD):
-        name = fmt.essential(inner.name)
-    elif kind not in (fmt.STRUCT, fmt.PTR, fmt.FLOAT) and (
-        kind != fmt.INT or inner.int_offset_bits
-    ):
+    inner, depth = type.bare, 0
+    if inner.kind == fmt.ARRAY:
+        inner, lengths = inner.unwrap_arrays()
+        depth = len(lengths)
+    kind = _SHAPE_KINDS.get(inner.kind, _NEVER_COMPATIBLE)
+    if kind == fmt.INT and inner.int_offset_bits:
         kind = _NEVER_COMPATIBLE
-    return len(lengths), kind, name
+    return depth, kind, fmt.essential(inner.name) if kind in _KEEP_THEIR_NAMES else ""
 
 
 def fields_compatible(local: FieldShape, target: FieldShape) -> bool:
