@@ -164,13 +164,14 @@ def archives(scratch):
 
 
 def scale(scratch):
-    heading("matrix --resolve-only: libbpf-tools on 100 and on 1,000 kernels")
+    heading("matrix: libbpf-tools on 100 and on 1,000 kernels")
     now, _ = tools_in(scratch)
     jobs = {}
     for count in (100, 1000):
-        words = "matrix", *corpus.tool_objects(), "--kernels", fleet(count), "--resolve-only"
-        jobs[f"{count}, cold"] = now.job(*words, is_cold=True)
-        jobs[f"{count}, indexed"] = now.job(*words)
+        words = "matrix", *corpus.tool_objects(), "--kernels", fleet(count)
+        jobs[f"{count}, resolved, cold"] = now.job(*words, "--resolve-only", is_cold=True)
+        jobs[f"{count}, resolved, indexed"] = now.job(*words, "--resolve-only")
+        jobs[f"{count}, checked, indexed"] = now.job(*words)
     side_by_side(jobs, rounds=1)
 
 

@@ -30,16 +30,20 @@ def checker_for(
     return Checker(obj, own, is_one_of_many=len(objects) > 1, spread=spread)
 
 
-def checking(objects: list[BpfObject], setup: Setup, jobs: int | None = 1) -> columns.Judge:
-    checkers = [checker_for(obj, objects, setup, jobs) for obj in objects]
-
+def checking(
+    objects: list[BpfObject], setup: Setup, kernels: int, jobs: int | None = 1
+) -> columns.Judge:
+    """One kernel has all the `jobs` for its programs. Several share their outcomes instead."""
+    checkers = [checker_for(obj, objects, setup, jobs if kernels == 1 else 1) for obj in objects]
     reuser = Reuser(objects)
 
     def judge(kernel: Kernel) -> list[Outcome]:
-        answers = Answers(Target(as_set_up(kernel, setup)))
+        target = Target(as_set_up(kernel, setup))
+        if kernels == 1:
+            return [columns.or_unreadable(partial(each.check, target)) for each in checkers]
+        answers = Answers(target)
         return [
-            columns.or_unreadable(partial(reuser.outcome, checker.check, answers))
-            for checker in checkers
+            columns.or_unreadable(partial(reuser.outcome, each.check, answers)) for each in checkers
         ]
 
     return judge

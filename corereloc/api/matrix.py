@@ -99,7 +99,7 @@ def matrix(
         else:
             from corereloc.api.check import checking
 
-            mode, judge = verdict.CHECK, checking(opened, setup, jobs if len(named) == 1 else 1)
+            mode, judge = verdict.CHECK, checking(opened, setup, len(named), jobs)
         results = twins.judge_each(named, judge, len(opened), jobs)
     judged = columns.collect(results, len(named), on_progress)
     kept = {*split.kernels} if split else {column.kernel for column in judged}
