@@ -1,7 +1,6 @@
 """The record that a kernel passes to a tracepoint program."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -123,9 +122,13 @@ def _parameters(function: Type) -> tuple[str, ...]:
     )
 
 
-@lru_cache(maxsize=1)
+@one_question
 def _class_names(btf: Btf) -> list[str]:
-    return [n.removeprefix(_CLASS_FUNCTION) for n in btf.names_starting(fmt.FUNC, _CLASS_FUNCTION)]
+    if _class_names not in btf.derived:
+        functions = btf.names_starting(fmt.FUNC, _CLASS_FUNCTION)
+        btf.derived[_class_names] = [name.removeprefix(_CLASS_FUNCTION) for name in functions]
+    names: list[str] = btf.derived[_class_names]
+    return names
 
 
 def _classes_for(kernel: Kernel, event: str, names: Iterable[str] | None = None) -> Iterator[Type]:

@@ -1,9 +1,12 @@
 """Kernels of a fleet share outcomes, and each cell is still what that kernel gives alone."""
 
+import gc
+import weakref
+
 import pytest
 
 import corereloc
-from corereloc.api.check import checker_for
+from corereloc.api.check import checker_for, checking
 from corereloc.loader.target import Target
 from corereloc.recording import Inquirer
 from corereloc.verifier.walks import Walker
@@ -51,6 +54,18 @@ def test_every_cell_is_as_without_reuse(tmp_path, recordings, name, loader):
     # Some outcomes had to be worked out again, and most did not.
     assert len(objects) < len(recordings) < 3 * len(objects)
     assert not any(recording.is_spoilt for recording in recordings)
+
+
+def test_nothing_that_is_kept_holds_on_to_a_kernel(tmp_path):
+    objects = corereloc.open_objects([*programs.all_for_real_kernels(), *corpus.tool_objects()])
+    judge = checking(objects, corereloc.Setup(), kernels=2)
+    for path in neighbours(tmp_path, "debian-5.10", (2, 3)):
+        kernel = corereloc.open_kernel(path)
+        types = weakref.ref(kernel.btf)
+        judge(kernel)
+        del kernel
+        gc.collect()
+        assert types() is None
 
 
 STATEMENT = "if (wanted & (1L << {bit})) total += item->m{number}; total ^= total >> 3;"
