@@ -12,6 +12,12 @@ SCHEMA = 1
 RESOLVED, POISONED, ERROR = STATUSES = "resolved", "poisoned", "error"
 
 
+class Counts(NamedTuple):
+    resolved: int = 0
+    poisoned: int = 0
+    error: int = 0
+
+
 class Relocation(NamedTuple):
     section: str
     insn: int

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from corereloc.model import suggestions
 from corereloc.model.loaders import LIBBPF
+from corereloc.model.resolve import Counts as Counts
 from corereloc.model.source import Location
 
 LOADS, FAILS, UNKNOWN = VERDICTS = "loads", "fails", "unknown"
@@ -180,12 +181,6 @@ class Choice(NamedTuple):
             return "none loads and attaches"
         certainty = "wins" if self.verdict == LOADS else "may win"
         return f"{' or '.join(self.contenders)} {certainty}"
-
-
-class Counts(NamedTuple):
-    resolved: int = 0
-    poisoned: int = 0
-    error: int = 0
 
 
 class Outcome(NamedTuple):

@@ -9,8 +9,7 @@ from corereloc import limits
 from corereloc.btf.types import Type, make
 from corereloc.elf import ByteOrder
 from corereloc.errors import InputError
-from corereloc.model.resolve import ERROR, POISONED, RESOLVED
-from corereloc.model.verdict import Counts
+from corereloc.model.resolve import ERROR, POISONED, RESOLVED, Counts
 from corereloc.obj.object import BpfObject, Function, per_object
 from corereloc.obj.records import records_of
 from corereloc.relo import causes, kinds, patch
