@@ -12,6 +12,7 @@ import mmap
 import os
 import struct
 import termios
+import zlib
 
 from corereloc.handoff.attacher import Attacher
 from corereloc.handoff.bcc import SILENCE, Bcc
@@ -66,10 +67,12 @@ def main() -> None:
         if libc.init_module(binary, ctypes.c_ulong(len(binary)), b""):
             failures[name] = os.strerror(ctypes.get_errno()).lower()
     executor, port = Executor(Bcc(), Attacher(), failures), _open_port()
+    # Each byte costs an emulated guest as much as a thousand instructions, and replies are alike.
+    packer = zlib.compressobj()
     with open(port, "rb") as commands, open(port, "wb", closefd=False) as answers, SILENCE:
 
         def send(*message: object) -> None:
-            answers.write(frame(*message))
+            answers.write(packer.compress(frame(*message)) + packer.flush(zlib.Z_SYNC_FLUSH))
             answers.flush()
             # What was said must be out before the next step, which the kernel may not survive.
             termios.tcdrain(port)

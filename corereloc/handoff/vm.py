@@ -3,6 +3,7 @@
 import contextlib
 import marshal
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
@@ -67,15 +68,16 @@ class Session:
         self._machine = machine
         self._silence = silence
         self._pending = bytearray()
+        self._unpacker = zlib.decompressobj()
         _, self.lockdown = self._receive()
 
     def _receive(self) -> tuple[Any, ...]:
         pending = self._pending
-        while len(pending) < 4 or len(pending) < (end := 4 + int.from_bytes(pending[:4])):
-            pending += self._machine.read(self._silence)
         try:
+            while len(pending) < 4 or len(pending) < (end := 4 + int.from_bytes(pending[:4])):
+                pending += self._unpacker.decompress(self._machine.read(self._silence))
             message: tuple[Any, ...] = marshal.loads(pending[4:end])
-        except (ValueError, EOFError, TypeError):
+        except (ValueError, EOFError, TypeError, zlib.error):
             raise LostError("the guest's answer is garbled") from None
         del pending[:end]
         return message
