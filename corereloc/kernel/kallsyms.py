@@ -22,6 +22,8 @@ from corereloc.files import Buffer
 _DIGIT_TOKENS = b"".join(b"%d\0" % digit for digit in range(10))
 _NAMES_PER_MARKER = 256
 _MOST_BYTES_PER_MARKER = _NAMES_PER_MARKER * 200
+# From this length on, a name's length takes two bytes.
+_LONG = 0x80
 _MOST_TOKEN_BYTES = 1 << 14
 _MOST_BYTES_AFTER_MARKERS = 4 * limits.MIB
 _MOST_TRIES = 16
@@ -46,8 +48,8 @@ def read_table(kernel: Buffer, byte_order: ByteOrder) -> Table | None:
             continue
         start, index_at, tokens = table
         for markers_at, markers in islice(_marker_tables(kernel, start, prefix), _MOST_TRIES):
-            count_at, entries = _entries(kernel, markers_at, markers, prefix)
-            if entries and (symbols := _expand(entries, tokens)):
+            count_at, starts = _entries(kernel, markers_at, markers, prefix)
+            if starts and (symbols := _expand(kernel, starts, tokens)):
                 before_base = count_at - 8 - 4 * len(symbols)
                 places = (index_at + 512, before_base, before_base - 4)
                 return Table(symbols, _addresses(kernel, places, len(symbols), prefix))
@@ -59,33 +61,31 @@ def _addresses(
 ) -> list[int] | None:
     """The table follows the tokens since 6.4, and came first before. Only one reading ascends."""
     for place in (at for at in places if 0 <= at <= len(kernel) - 4 * count):
-        stored = struct.unpack_from(f"{prefix}{count}i", kernel, place)
+        stored = np.frombuffer(kernel[place : place + 4 * count], f"{prefix}i4").astype(np.int64)
         readings = (
             # From a base, with the per-CPU variables as they are and all else negated.
-            [value if value >= 0 else (1 << 32) - 1 - value for value in stored],
+            np.where(stored >= 0, stored, (1 << 32) - 1 - stored),
             # From the entry's own place.
-            [value + 4 * number for number, value in enumerate(stored)],
+            stored + 4 * np.arange(count),
         )
         for addresses in readings:
-            if addresses == sorted(addresses) and len(set(stored)) > count // 2:
-                return addresses
+            if (np.diff(addresses) >= 0).all() and len(set(stored.tolist())) > count // 2:
+                found: list[int] = addresses.tolist()
+                return found
     return None
 
 
-def _expand(entries: list[bytes], tokens: list[bytes]) -> list[bytes] | None:
-    """Replace each byte with its token. One more token, a NUL, marks the end of each name."""
-    tokens = [*tokens, b"\0"]
-    ends = np.cumsum([len(entry) for entry in entries])
-    codes = np.insert(np.frombuffer(b"".join(entries), np.uint8).astype(np.uint16), ends, 256)
-    sizes = np.array([len(token) for token in tokens], np.int32)
-    lengths = sizes[codes]
-    if (total := int(lengths.sum(dtype=np.int64))) > _MOST_NAME_BYTES:
+def _expand(kernel: Buffer, starts: list[int], tokens: list[bytes]) -> list[bytes] | None:
+    """Replace each byte with its token, and each name's length with a NUL that parts them."""
+    codes = np.frombuffer(kernel[starts[0] : starts[-1]], np.uint8).astype("<u2")
+    lengths_at = np.array(starts[:-1]) - starts[0]
+    codes[lengths_at[codes[lengths_at] >= _LONG] + 1] = len(tokens) + 1
+    codes[lengths_at] = len(tokens)
+    spellings = [*(token.decode("latin-1") for token in tokens), "\0", ""]
+    if np.bincount(codes, minlength=len(spellings)) @ list(map(len, spellings)) > _MOST_NAME_BYTES:
         return None
-    # How far each token's bytes lie in the table of tokens from where they go.
-    shifts = sizes.cumsum(dtype=np.int32)[codes] - lengths.cumsum(dtype=np.int32)
-    places = shifts.repeat(lengths) + np.arange(total, dtype=np.int32)
-    text: bytes = np.frombuffer(b"".join(tokens), np.uint8)[places].tobytes()
-    return text.split(b"\0")[:-1]
+    text = codes.tobytes().decode("utf-16-le").translate(spellings)
+    return text.encode("latin-1").split(b"\0")[1:]
 
 
 def _token_table(kernel: Buffer, digits: int, prefix: str) -> tuple[int, int, list[bytes]] | None:
@@ -119,7 +119,7 @@ def _marker_tables(kernel: Buffer, before: int, prefix: str) -> Iterator[tuple[i
 
 def _entries(
     kernel: Buffer, markers_at: int, markers: list[int], prefix: str
-) -> tuple[int, list[bytes]]:
+) -> tuple[int, list[int]]:
     """Find where the names start: after a count that suits the markers, in step with them."""
     latest = (markers_at - markers[-1]) & ~3
     for count_at in range(latest - 4, max(latest - _MOST_BYTES_PER_MARKER, -1), -4):
@@ -127,20 +127,20 @@ def _entries(
         if -(-count // _NAMES_PER_MARKER) != len(markers) or count > limits.SYMBOLS:
             continue
         for start in (count_at + 4, count_at + 8):
-            if entries := _split(kernel, start, markers_at, count, markers):
-                return count_at, entries
+            if starts := _split(kernel, start, markers_at, count, markers):
+                return count_at, starts
     return 0, []
 
 
-def _split(kernel: Buffer, start: int, end: int, count: int, markers: list[int]) -> list[bytes]:
-    entries, at = [], start
-    for number in range(count):
-        chunk, within = divmod(number, _NAMES_PER_MARKER)
-        if at >= end or not kernel[at] or (not within and at - start != markers[chunk]):
+def _split(kernel: Buffer, start: int, end: int, count: int, markers: list[int]) -> list[int]:
+    """Return where each name starts, with its length, and then where the last one ends."""
+    starts, at = [], start
+    for chunk, marker in enumerate(markers):
+        if at - start != marker:
             return []
-        length, at = kernel[at], at + 1
-        if length & 0x80:
-            length, at = length & 0x7F | kernel[at] << 7, at + 1
-        entries.append(kernel[at : at + length])
-        at += length
-    return entries
+        for _ in range(min(_NAMES_PER_MARKER, count - chunk * _NAMES_PER_MARKER)):
+            if at >= end or not (length := kernel[at]):
+                return []
+            starts.append(at)
+            at += 1 + length if length < _LONG else 2 + (length - _LONG | kernel[at + 1] << 7)
+    return [*starts, at] if at <= end else []

@@ -2,11 +2,11 @@
 
 import re
 import struct
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice, takewhile
-from operator import itemgetter
+from string import ascii_letters
 from typing import NamedTuple
 
 import numpy as np
@@ -42,29 +42,38 @@ class LinkedImage:
     ) -> None:
         """`text_start` is the address of `_stext`."""
         self._data = data
-        self._spans = spans
+        self._spans = sorted(spans)
+        self._starts = [span.address for span in self._spans]
         self.architecture = architecture
         assert table.addresses
         shift = text_start - table.addresses[table.symbols.index(b"T_stext")]
-        # Each symbol is its type letter and then its name.
-        self.symbols = list(zip(table.symbols, [at + shift for at in table.addresses], strict=True))
+        # Each symbol is its type letter and then its name. Their addresses ascend.
+        self.symbols = table.symbols
+        self.addresses = [at + shift for at in table.addresses]
 
     @cached_property
-    def addresses(self) -> dict[str, int]:
-        return {s[1:].decode("utf-8", "replace"): address for s, address in reversed(self.symbols)}
+    def _numbers(self) -> dict[bytes, int]:
+        return dict(zip(reversed(self.symbols), reversed(range(len(self.symbols))), strict=True))
+
+    def address_of(self, name: str) -> int:
+        """Return the address of the first symbol of this name, or 0."""
+        spellings = (f"{letter}{name}".encode() for letter in ascii_letters)
+        numbers = [self._numbers[each] for each in spellings if each in self._numbers]
+        return self.addresses[min(numbers)] if numbers else 0
+
+    def named_like(self, prefix: str) -> dict[str, int]:
+        """Like `address_of`, for each name that starts with a prefix."""
+        wanted, pairs = prefix.encode(), zip(self.symbols, self.addresses, strict=True)
+        found = [(symbol[1:], at) for symbol, at in pairs if symbol.startswith(wanted, 1)]
+        return {name.decode(errors="replace"): at for name, at in reversed(found)}
 
     def numbers_within(self, area: range) -> range:
-        """Return the places in `symbols` of those that lie in an area. They ascend."""
-        start, stop = (
-            bisect_left(self.symbols, at, key=itemgetter(1)) for at in (area.start, area.stop)
-        )
-        return range(start, stop)
+        """Return the places in `symbols` of those that lie in an area."""
+        return range(*(bisect_left(self.addresses, at) for at in (area.start, area.stop)))
 
     def _offset(self, address: int) -> int | None:
-        for start, size, offset in self._spans:
-            if 0 <= address - start < size:
-                return offset + address - start
-        return None
+        start, size, offset = self._spans[bisect_right(self._starts, address) - 1]
+        return offset + address - start if 0 <= address - start < size else None
 
     def read(self, address: int, size: int) -> bytes:
         offset = self._offset(address)
@@ -109,12 +118,8 @@ class LinkedImage:
 
     def bounds(self, start: str, end: str) -> range:
         """Return the addresses between two symbols, or none if either is missing."""
-        addresses = self.addresses
-        return (
-            range(addresses[start], addresses[end])
-            if {start, end} <= addresses.keys()
-            else range(0)
-        )
+        first, last = self.address_of(start), self.address_of(end)
+        return range(first, last) if first and last else range(0)
 
     def table_with(self, entry: int, belongs: Callable[[int], bool]) -> list[int]:
         """Return the longest table of pointers that has `entry` in it.
@@ -176,5 +181,5 @@ def linked_image(data: Buffer, table: Table, label: str) -> LinkedImage | None:
     if not (architecture and text and text.address):
         return None
     mapped = (s for s in elf.sections if s.flags & _SHF_ALLOC and s.type != "SHT_NOBITS")
-    spans = [_Span(s.address, s.size, s.offset) for s in (text, *mapped) if s.address]
+    spans = [_Span(s.address, s.size, s.offset) for s in {text, *mapped} if s.address]
     return LinkedImage(data, table, architecture, spans, text.address)

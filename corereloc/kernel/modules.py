@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections import deque
 from collections.abc import Callable, Collection, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from corereloc.btf import index
@@ -13,8 +12,9 @@ from corereloc.btf.types import Type
 from corereloc.elf import STT_FUNC, Elf
 from corereloc.errors import InputError
 from corereloc.files import Buffer
-from corereloc.kernel import forms, symbols
+from corereloc.kernel import module_file, symbols
 from corereloc.kernel.cache import Entry
+from corereloc.kernel.module_file import Sections
 
 # Each call goes through the module files once, yielding a path and a function that reads it.
 ModuleFiles = Callable[[], Iterator[tuple[str, Callable[[], Buffer]]]]
@@ -22,7 +22,6 @@ ModuleFiles = Callable[[], Iterator[tuple[str, Callable[[], Buffer]]]]
 _FILE_NAME = re.compile(r"\.ko(\.debug)?(\.(xz|gz|zst))?$")
 # Where modules go that did not come with the kernel.
 _ADDED_FOLDER = re.compile(r"/(weak-updates|updates|extra|extramodules)/")
-_MOST_AHEAD = 8
 TRACEPOINT_SYMBOL = "__tracepoint_"
 
 
@@ -34,24 +33,6 @@ def module_name(path: str) -> str:
     return _FILE_NAME.sub("", os.path.basename(path)).removesuffix(".btf").replace("-", "_")
 
 
-def _unpacked_ahead(read_files: ModuleFiles) -> Iterator[tuple[str, Buffer]]:
-    """Yield each module, decompressed on other threads than its package is."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    from corereloc.kernel.compression import plain
-
-    waiting: deque[tuple[str, Callable[[], Buffer]]] = deque()
-    with ThreadPoolExecutor(2) as pool:
-        for path, read in read_files():
-            if forms.form_of(data := read()) == forms.COMPRESSED:
-                waiting.append((path, pool.submit(plain, data, path).result))
-            else:
-                waiting.append((path, partial(plain, data, path)))
-            if len(waiting) > _MOST_AHEAD:
-                yield waiting[0][0], waiting.popleft()[1]()
-        yield from ((path, unpacked()) for path, unpacked in waiting)
-
-
 def hookable_symbols(module: Elf) -> Iterator[bytes]:
     """Yield the functions and tracepoints that a module defines, as `symbols.pack` takes them."""
     for symbol in module.symbols:
@@ -59,6 +40,10 @@ def hookable_symbols(module: Elf) -> Iterator[bytes]:
             yield f"t{symbol.name}".encode()
         elif symbol.section and symbol.name.startswith(TRACEPOINT_SYMBOL):
             yield f"d{symbol.name}".encode()
+
+
+def _listed_symbols(data: Buffer, path: str) -> list[bytes]:
+    return list(hookable_symbols(Elf(data, path)))
 
 
 class _Module(NamedTuple):
@@ -105,17 +90,10 @@ class Modules:
         self._named = named
         self._opened: dict[str, Btf] = {}
 
-    def _read(self, data: Buffer, path: str) -> _Module:
-        form = forms.form_of(data)
-        if form == forms.BTF:
-            return _Module(data[:], [], path)
-        if form != forms.ELF:
-            raise InputError(path, "is not a module or its BTF", "give a .ko file")
-        elf = Elf(data, path)
-        types, digest, info = (
-            elf.content(section) if (section := elf.first(name)) else b""
-            for name in (".BTF", ".BTF.base", ".modinfo")
-        )
+    def _read(self, sections: Sections, path: str) -> _Module:
+        types, digest, info, is_raw_btf = sections
+        if is_raw_btf:
+            return _Module(types, [], path)
         stated = re.search(rb"(?:^|\0)vermagic=([!-~]+)", info)
         built_for = stated[1].decode() if stated else None
         types = self._own_types(types, digest, built_for, path)
@@ -154,10 +132,10 @@ class Modules:
     def _contents(self) -> dict[str, _Module]:
         def read_all() -> dict[str, tuple[bytes, list[str], str]]:
             found = {}
-            for path, data in _unpacked_ahead(self._read_files):
+            for path, sections in module_file.sections_of_each(self._read_files()):
                 try:
                     if module_name(path) not in found:
-                        types, dependencies, _ = self._read(data, path)
+                        types, dependencies, _ = self._read(sections(), path)
                         found[module_name(path)] = types, dependencies, path
                 except _ForeignError:
                     if path in self._named:
@@ -201,8 +179,9 @@ class Modules:
 
     def _bare_symbols(self) -> Iterator[tuple[str, bytes]]:
         bare = {name for name, module in self._contents.items() if not module.types}
-        for path, data in _unpacked_ahead(partial(self._files_of, bare)) if bare else ():
-            for symbol in hookable_symbols(Elf(data, path)):
+        listed = module_file.on_threads(self._files_of(bare), _listed_symbols) if bare else ()
+        for path, listing in listed:
+            for symbol in listing():
                 if symbol.isascii() and symbol.decode().isprintable():
                     yield module_name(path), symbol
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -53,10 +54,8 @@ def _read_archive(data: Buffer, label: str) -> Packed:
             else:
                 yield path, read
 
-    try:
+    with modules.decompressing():
         return _pick_files(others(), label)._replace(modules=modules)
-    finally:
-        modules.finish()
 
 
 def _pick_files(members: Iterable[tuple[str, Callable[[], Buffer]]], label: str) -> Packed:
@@ -182,7 +181,9 @@ class Origin:
 
     @cached_property
     def _unwrapped(self) -> Buffer:
-        return image.unwrap(self.boot_image, self.label)
+        modules = self._packed.modules if self._packed else None
+        with modules.decompressing() if modules else nullcontext():
+            return image.unwrap(self.boot_image, self.label)
 
     @property
     def kernel(self) -> Buffer:

@@ -55,13 +55,13 @@ def marked_from_image(image: "LinkedImage") -> list[bytes]:
     # What only runs at boot is freed afterwards.
     text, code = image.bounds("_stext", "_etext"), image.bounds("_stext", "_einittext")
     # Every architecture's list of NOKPROBE_SYMBOL functions has this one.
-    listed = set(image.table_with(image.addresses.get("notify_die", 0), code.__contains__))
+    listed = set(image.table_with(image.address_of("notify_die"), code.__contains__))
     functions, untraceable, barred = 0, set(), set()
     entries = (*sites, *(pad + site for site in sites))
-    for at, (symbol, address) in enumerate(image.symbols):
+    for at, (symbol, address) in enumerate(zip(image.symbols, image.addresses, strict=True)):
         if _is_function(symbol):
             functions += 1
-            is_gone = bool(text) and address not in text
+            is_gone = bool(text) and not text.start <= address < text.stop
             if is_gone or not image.read(address, 12).startswith(entries):
                 untraceable.add(at)
             if is_gone or address in listed:
@@ -71,7 +71,7 @@ def marked_from_image(image: "LinkedImage") -> list[bytes]:
     # A kernel that is built without ftrace leaves no such room, and lets kprobes go anywhere.
     if len(untraceable) > functions // 2:
         untraceable = set()
-    return marked([symbol for symbol, _ in image.symbols], untraceable, barred)
+    return marked(image.symbols, untraceable, barred)
 
 
 def marked_by_name(symbols: list[bytes], untraceable: list[str], barred: list[str]) -> list[bytes]:

@@ -1,10 +1,10 @@
 """Puts a package's modules aside while its image is looked for, so that it is unpacked once."""
 
+import contextlib
 import os
 import tempfile
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from weakref import finalize
 
@@ -12,60 +12,66 @@ from corereloc import limits
 from corereloc.errors import InputError
 from corereloc.files import Buffer
 from corereloc.kernel import compression, forms
+from corereloc.kernel.module_file import ReadAhead, Sections, sections_of
 
 # A package with debug information has more, and is read again if its modules are wanted.
 _MOST_BYTES = 1024 * limits.MIB
-# A package is read a megabyte at a time, so its modules come in bursts.
-_MOST_AHEAD = 64
-_MOST_MODULE_BYTES = 8 * limits.MIB
-
-
-def _plain_or_as_is(data: Buffer, path: str) -> Buffer:
-    try:
-        plain = compression.plain(data, path)
-    except InputError:
-        # Damage counts only once the module is wanted.
-        return data
-    is_ordinary = len(plain) <= _MOST_MODULE_BYTES and forms.form_of(plain) == forms.ELF
-    return plain if is_ordinary else data
+# A larger module would keep the caller waiting for the second thread.
+_MOST_PACKED_BYTES = limits.MIB
+_MOST_SECTION_BYTES = 128 * limits.MIB
 
 
 class ModuleSpool:
-    """A nameless temporary file. Modules are decompressed as far as a second thread keeps up."""
+    """A nameless temporary file. A second thread reads as many modules as it has time for."""
 
     def __init__(self) -> None:
         self.is_whole = True
         self._descriptor: int | None = None
         self._bytes = 0
         self._paths: list[str] = []
-        self._places: dict[int, tuple[int, int]] = {}
-        self._thread = ThreadPoolExecutor(1)
-        self._ahead: deque[tuple[int, Buffer, Future[Buffer]]] = deque()
+        self._places: list[tuple[int, int]] = []
+        self._packed: set[int] = set()
+        self._sections: dict[int, Sections] = {}
+        self._section_bytes = 0
+        self._thread: ThreadPoolExecutor | None = None
+
+    @contextlib.contextmanager
+    def decompressing(self) -> Iterator[None]:
+        """Use the second thread during this block, which should seldom hold the interpreter."""
+        self._thread = thread = ThreadPoolExecutor(1)
+        try:
+            for number in sorted(self._packed):
+                thread.submit(self._decompress, number)
+            yield
+        finally:
+            self._thread = None
+            thread.shutdown(cancel_futures=True)
 
     def add(self, path: str, read: Callable[[], Buffer]) -> None:
         if not self.is_whole:
             return
         number, data = len(self._paths), read()
         self._paths.append(path)
-        while self._ahead and self._ahead[0][2].done():
-            earlier, _, unpacked = self._ahead.popleft()
-            self._keep(earlier, unpacked.result())
-        is_small = len(data) < limits.MIB
-        if is_small and len(self._ahead) < _MOST_AHEAD and forms.form_of(data) == forms.COMPRESSED:
-            self._ahead.append((number, data, self._thread.submit(_plain_or_as_is, data, path)))
-        else:
-            self._keep(number, data)
+        self._keep(data)
+        if len(data) < _MOST_PACKED_BYTES and forms.form_of(data) == forms.COMPRESSED:
+            self._packed.add(number)
+            if self._thread:
+                self._thread.submit(self._decompress, number)
 
-    def finish(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
-        while self._ahead:
-            number, data, unpacked = self._ahead.popleft()
-            self._keep(number, data if unpacked.cancelled() else unpacked.result())
+    def _decompress(self, number: int) -> None:
+        self._packed.discard(number)
+        if not self.is_whole or self._section_bytes > _MOST_SECTION_BYTES:
+            return
+        path = self._paths[number]
+        # Damage counts only once the module is wanted.
+        with contextlib.suppress(InputError):
+            self._sections[number] = sections_of(compression.plain(self._read(number), path), path)
+            self._section_bytes += self._sections[number].size_bytes
 
-    def _keep(self, number: int, data: Buffer) -> None:
-        self._places[number] = self._bytes, len(data)
+    def _keep(self, data: Buffer) -> None:
+        self._places.append((self._bytes, len(data)))
         try:
-            fits = self.is_whole and self._bytes + len(data) <= _MOST_BYTES
+            fits = self._bytes + len(data) <= _MOST_BYTES
             self.is_whole = fits and os.pwrite(self._open(), data, self._bytes) == len(data)
         except OSError:
             self.is_whole = False
@@ -83,4 +89,6 @@ class ModuleSpool:
         return os.pread(self._open(), size, offset)
 
     def files(self) -> Iterator[tuple[str, Callable[[], Buffer]]]:
-        return ((path, partial(self._read, number)) for number, path in enumerate(self._paths))
+        for number, path in enumerate(self._paths):
+            read, sections = partial(self._read, number), self._sections.get(number)
+            yield path, ReadAhead(read, sections) if sections else read

@@ -108,7 +108,7 @@ class _Reader:
     def _calls(self) -> list[int]:
         """Find the table of all events, by following pointers back from one event's function."""
         image = self._image
-        function = image.addresses.get("trace_event_raw_event_sched_switch", 0)
+        function = image.address_of("trace_event_raw_event_sched_switch")
         kinds = (
             at - self._offset("trace_event_class", "probe") for at in image.places_of(function)
         )
@@ -186,11 +186,12 @@ class _Reader:
         """A system call has events only if this architecture's own table lists it."""
         image = self._image
         for prefix, first in _FIRST_SYSCALLS.items():
-            start = [image.addresses.get(prefix + name, 0) for name in first]
+            start = [image.address_of(prefix + name) for name in first]
             table = next(image.places_of(*start), None)
             if table is None:
                 continue
-            handlers = {at for name, at in image.addresses.items() if name.startswith(prefix)}
+            named = image.named_like(prefix)
+            handlers = set(named.values())
             listed: set[int] = set()
             for slot in range(table, table + 8 * _MOST_SYSCALLS, 8):
                 if (entry := image.number(slot, 8)) not in handlers:
@@ -198,7 +199,7 @@ class _Reader:
                 listed.add(entry)
             return {
                 name.removeprefix(prefix)
-                for name, address in image.addresses.items()
-                if address in listed and name.startswith(prefix) and name != f"{prefix}ni_syscall"
+                for name, address in named.items()
+                if address in listed and name != f"{prefix}ni_syscall"
             }
         raise _UnreadableError
