@@ -59,11 +59,10 @@ def picture():
     coloured = Console(width=88, file=io.StringIO(), force_terminal=True, no_color=False)
     with contextlib.chdir(FOLDER):
         report = corereloc.matrix("unlinks.o", sorted(Path().glob("*.btf")), jobs=1)
-    terminal.render(page := Page(coloured), report, as_grid=True, verbose=False)
-    page.show()
+    terminal.render(page := Page(coloured.width), report, as_grid=True, verbose=False)
     # A page writes past the console's recorder.
     console = Console(record=True, width=88, file=io.StringIO())
-    console.print(Text.from_ansi(coloured.file.getvalue()))
+    console.print(Text.from_ansi(page.styled(coloured)))
     svg = console.export_svg(title="corereloc matrix unlinks.o --kernels *.btf", unique_id="report")
     # It should need nothing from the network.
     return re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import io
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,8 @@ from corereloc.writing import STANDARD_OUTPUT
 
 if TYPE_CHECKING:
     from corereloc.report.page import Page
+
+_FORCING_COLOUR = frozenset(("FORCE_COLOR", "TTY_COMPATIBLE"))
 
 
 def project_settings(options: argparse.Namespace) -> settings.Settings:
@@ -85,7 +88,12 @@ def emit_json(document: dict[str, Any]) -> None:
 def terminal_page() -> Iterator["Page"]:
     from corereloc.report.page import Page
 
-    page = Page.on(sys.stdout)
+    page = Page(shutil.get_terminal_size().columns)
     yield page
-    with standard_output():
-        page.show()
+    # Importing rich's console takes a fifth of a small run, and in CI it would add no colour.
+    if sys.stdout.isatty() or not _FORCING_COLOUR.isdisjoint(os.environ):
+        from rich.console import Console
+
+        emit(page.styled(Console(file=sys.stdout, width=page.width)))
+    else:
+        emit(page.take())

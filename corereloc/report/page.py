@@ -1,20 +1,20 @@
-"""A page of styled text for rich.
+"""A page of styled text.
 
-Lines are laid out here and handed over as segments. Rich's tables take 100 times as long for
+Lines are laid out here and handed to rich as segments. Rich's tables take 100 times as long for
 a line, and segments are never read as markup.
 """
 
 import re
 import textwrap
 from collections.abc import Sequence
-from typing import IO
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.segment import Segment, Segments
-from rich.style import Style
 
 from corereloc.report.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 # Plain text, or text and its style.
 Span = str | tuple[str, str]
@@ -26,7 +26,8 @@ STYLES = {
     "note": "bold cyan",
 }
 _CODE = re.compile("`[^`]*`")
-_NEW_LINE = Segment.line()
+_NEW_LINE = ("\n", "")
+_LEAST_WIDTH = 40
 
 
 def _text(span: Span) -> str:
@@ -43,35 +44,28 @@ def _wrapped(text: str, width: int, start_at: int, hang: int) -> tuple[str, ...]
 
 
 class Page:
-    def __init__(self, console: Console) -> None:
-        self.console = console
-        # rich would cut every line to nothing under COLUMNS=0, which stands for "not known".
-        self.width = console.width = max(console.width or 80, 40)
-        self._segments: list[Segment] = []
+    def __init__(self, width: int) -> None:
+        self.width = max(width, _LEAST_WIDTH)
+        # Each has its style, which is empty for plain text.
+        self._spans: list[tuple[str, str]] = []
         self.height = 0
-
-    @classmethod
-    def on(cls, stream: IO[str]) -> "Page":
-        return cls(Console(file=stream))
 
     def draft(self) -> "Page":
         """Return an empty page as wide as this one, to see how tall something comes out."""
-        return Page(self.console)
+        return Page(self.width)
 
     def extend(self, draft: "Page") -> None:
-        self._segments += draft._segments
+        self._spans += draft._spans
         self.height += draft.height
 
     def line(self, *spans: Span) -> None:
-        for span in spans:
-            style = None if isinstance(span, str) else Style.parse(STYLES.get(span[1], span[1]))
-            self._segments.append(Segment(_text(span), style))
-        self._segments.append(_NEW_LINE)
+        self._spans += [(_text(span), "" if isinstance(span, str) else span[1]) for span in spans]
+        self._spans.append(_NEW_LINE)
         self.height += 1
 
     def blank_line(self) -> None:
         """Leave a gap, unless there is one already or the page is empty."""
-        if self._segments and self._segments[-2:] != [_NEW_LINE, _NEW_LINE]:
+        if self._spans and self._spans[-2:] != [_NEW_LINE, _NEW_LINE]:
             self.line()
 
     def prose(
@@ -118,9 +112,21 @@ class Page:
         for cells in rows:
             self.row(cells, widths, indent)
 
-    def show(self) -> None:
-        # Left to itself, rich would exit with status 1 on a closed pipe.
-        with self.console.capture() as captured:
-            self.console.print(Segments(self._segments), crop=False, end="")
-        self.console.file.write(captured.get())
-        self._segments, self.height = [], 0
+    def take(self) -> str:
+        """Return the text with no styles, and empty the page."""
+        spans, self._spans, self.height = self._spans, [], 0
+        return "".join([text for text, _ in spans])
+
+    def styled(self, console: "Console") -> str:
+        """Return the text with the escape codes that a console would print."""
+        from rich.segment import Segment, Segments
+        from rich.style import Style
+
+        segments = [
+            Segment(text, Style.parse(STYLES.get(style, style)) if style else None)
+            for text, style in self._spans
+        ]
+        # Left to print for itself, rich would exit with status 1 on a closed pipe.
+        with console.capture() as captured:
+            console.print(Segments(segments), crop=False, end="")
+        return captured.get()

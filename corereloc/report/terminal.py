@@ -3,10 +3,7 @@
 The answer comes first, then the grid or the programs, then the findings, and last the totals.
 """
 
-import io
 from collections.abc import Iterable
-
-from rich.console import Console
 
 from corereloc.model import verdict
 from corereloc.model.verdict import Finding, Report
@@ -48,15 +45,7 @@ class PlainPage(Page):
     """A page for a file or a message, with no colour."""
 
     def __init__(self) -> None:
-        self._text = io.StringIO()
-        super().__init__(Console(file=self._text, width=_PLAIN_WIDTH, color_system=None))
-
-    def take(self) -> str:
-        self.show()
-        text = self._text.getvalue()
-        self._text.seek(0)
-        self._text.truncate()
-        return text
+        super().__init__(_PLAIN_WIDTH)
 
     def of_findings(self, listed: Iterable[Finding]) -> str:
         for finding in listed:

@@ -1,6 +1,7 @@
 """Odd surroundings end in an answer or in one line, never in a traceback."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -21,6 +22,18 @@ COMMANDS = [
 
 def test_a_terminal_of_no_width(cli):
     assert "loads  on_unlink" in cli(*CHECK, env=os.environ | {"COLUMNS": "0"}).stdout
+
+
+def test_colour_is_for_terminals_and_for_those_who_ask(cli):
+    asking = ("FORCE_COLOR", "TTY_COMPATIBLE", "NO_COLOR")
+    usual = {name: value for name, value in os.environ.items() if name not in asking}
+    usual |= {"TERM": "xterm", "COLUMNS": "80"}
+    plain, forced = (cli(*CHECK, env=usual | more).stdout for more in ({}, {"FORCE_COLOR": "1"}))
+    assert "\x1b" not in plain and "\x1b[32mloads" in forced
+    assert re.sub(r"\x1b\[[\d;]*m", "", forced) == plain
+    screen, terminal = os.openpty()
+    cli(*CHECK, env=usual, preexec_fn=lambda: os.dup2(terminal, 1))
+    assert b"\x1b[32mloads" in os.read(screen, 4096)
 
 
 @pytest.mark.parametrize("words", COMMANDS)
@@ -66,7 +79,7 @@ run()
 """
 
 
-@pytest.mark.parametrize("module", ["signal", "argparse", "corereloc.errors", "rich.console"])
+@pytest.mark.parametrize("module", ["signal", "argparse", "corereloc.errors", "rich.cells"])
 def test_an_early_ctrl_c(module):
     done = python(("-c", INTERRUPTS_AN_IMPORT), module, *CHECK)
     assert (done.returncode, done.stderr) == (128 + signal.SIGINT, "corereloc: interrupted\n")

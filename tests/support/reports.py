@@ -1,9 +1,6 @@
 """Made-up reports of any size, for testing how they are shown."""
 
-import io
 import random
-
-from rich.console import Console
 
 from corereloc.model.source import Location
 from corereloc.model.verdict import Column, Finding, Outcome, ProgramVerdict, Report
@@ -61,8 +58,6 @@ def fleet(objects, kernels, codes=6, seed=0):
 
 
 def on_terminal(report, *, width=80, verbose=False):
-    text = io.StringIO()
-    page = Page(Console(file=text, width=width))
+    page = Page(width)
     terminal.render(page, report, as_grid=False, verbose=verbose)
-    page.show()
-    return text.getvalue()
+    return page.take()
