@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
+from itertools import zip_longest
 from typing import TypeVar
 
 from corereloc import guard
@@ -107,11 +108,16 @@ def collect(
 ) -> list[Column]:
     """Keep one copy of each distinct outcome, so that memory hardly grows with kernels."""
     keep, by_position = verdict.Interner(), {}
+    # Most outcomes are the very same as on the last kernel, and hashing one is slow.
+    last: Sequence[Outcome] = ()
+    kept: tuple[Outcome, ...] = ()
     on_progress(0, total)
     for done, (position, column) in enumerate(results, 1):
         on_progress(done, total)
         if column:
-            by_position[position] = column._replace(outcomes=tuple(map(keep, column.outcomes)))
+            each = zip_longest(column.outcomes, last, kept)
+            kept = tuple([known if new is old else keep(new) for new, old, known in each])
+            by_position[position], last = column._replace(outcomes=kept), column.outcomes
     columns, labels = [], Counter[str]()
     for _, column in sorted(by_position.items()):
         # Kernels that were opened from bytes have one label, and a stored report needs two.

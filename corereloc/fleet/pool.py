@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from corereloc.errors import CannotAskError
 
 if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
     from multiprocessing.context import ForkContext
 
 T = TypeVar("T")
@@ -23,12 +24,7 @@ _LARGEST_CHUNK = 16
 _KEPT_BYTES = 30 << 20
 # Starting workers takes about a tenth as long as this.
 _PATIENCE_SECONDS = 0.4
-_IDLE_SECONDS = 0.005
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
-
-# How long each of this worker's items took.
-_seconds: list[float] = []
-_inherited: tuple[Callable[[Any], Any], Sequence[Any], "_Stretches", int]
 
 
 class _Stretches:
@@ -42,19 +38,14 @@ class _Stretches:
     def __init__(self, context: "ForkContext", items: int, workers: int) -> None:
         self._items = items
         self._chunk = max(1, min(items // (workers * _CHUNKS_PER_WORKER), _LARGEST_CHUNK))
-        self.chunks = -(-items // self._chunk)
-        edges = [self.chunks * number // workers for number in range(workers + 1)]
-        # An anonymous mapping stays shared after a fork. It holds the starts, ends and next owner.
-        shared = memoryview(mmap.mmap(-1, 8 * (2 * workers + 1))).cast("q")
-        self._starts, self._ends, self._owners = shared[:workers], shared[workers:-1], shared[-1:]
+        chunks = -(-items // self._chunk)
+        edges = [chunks * number // workers for number in range(workers + 1)]
+        # An anonymous mapping stays shared after a fork.
+        shared = memoryview(mmap.mmap(-1, 16 * workers)).cast("q")
+        self._starts, self._ends = shared[:workers], shared[workers:]
         for number in range(workers):
             self._starts[number], self._ends[number] = edges[number : number + 2]
         self._lock = context.Lock()
-
-    def claim(self) -> int:
-        with self._lock:
-            self._owners[0] += 1
-            return self._owners[0] - 1
 
     def take(self, own: int, worth_helping: float = 1) -> range:
         """Return nothing if only others' stretches are left, with fewer items than are worth it."""
@@ -86,7 +77,7 @@ def _collecting(job: Callable[[T], R], item: T) -> R:
     return result
 
 
-def _start_worker(job: Callable[[Any], Any], items: Sequence[Any], stretches: _Stretches) -> None:
+def _become_worker() -> None:
     import multiprocessing
     import threading
 
@@ -95,8 +86,6 @@ def _start_worker(job: Callable[[Any], Any], items: Sequence[Any], stretches: _S
             parent.join()
             os._exit(1)
 
-    global _inherited
-    _inherited = job, items, stretches, stretches.claim()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
@@ -105,20 +94,51 @@ def _start_worker(job: Callable[[Any], Any], items: Sequence[Any], stretches: _S
     gc.freeze()
 
 
-def _run_chunk() -> list[tuple[int, Any]]:
-    job, items, stretches, own = _inherited
-    # Getting going among strangers may take twice as long as the slowest item did, after the first.
-    times = _seconds[1:] or [1]
-    mean = sum(times) / len(times)
-    positions = stretches.take(own, worth_helping=max(2 * (max(times) - mean) / mean, 1))
-    if not positions:
-        time.sleep(_IDLE_SECONDS)
-    results = []
-    for position in positions:
-        start = time.perf_counter()
-        results.append((position, _collecting(job, items[position])))
-        _seconds.append(time.perf_counter() - start)
-    return results
+def _worth_helping(seconds: list[float]) -> float:
+    """Getting going among strangers may take twice as long as the slowest item did."""
+    mean = sum(seconds) / len(seconds) if seconds else 0
+    return max(2 * (max(seconds) - mean) / mean, 1) if mean else 1
+
+
+def _work(
+    job: Callable[[T], R], items: Sequence[T], stretches: _Stretches, own: int, pipe: "Connection"
+) -> None:
+    """Send each chunk's positions and results. The last message is an empty list, or an error."""
+    _become_worker()
+    seconds: list[float] = []
+    try:
+        # The first item is slow for other reasons too, such as imports.
+        while positions := stretches.take(own, _worth_helping(seconds[1:])):
+            results = []
+            for position in positions:
+                start = time.perf_counter()
+                results.append((position, _collecting(job, items[position])))
+                seconds.append(time.perf_counter() - start)
+            pipe.send(results)
+        pipe.send([])
+    except Exception as error:
+        import traceback
+
+        error.add_note("In a worker:\n" + traceback.format_exc())
+        pipe.send(error)
+
+
+def _results_from(pipes: list["Connection"]) -> Iterator[tuple[int, Any]]:
+    from multiprocessing.connection import wait
+
+    while pipes:
+        ready = wait(pipes)
+        for pipe in [each for each in pipes if each in ready]:
+            try:
+                message = pipe.recv()
+            except (EOFError, OSError):
+                cause = "was killed, perhaps for want of memory"
+                raise CannotAskError("a worker", cause, "try fewer with -j") from None
+            if isinstance(message, Exception):
+                raise message
+            if not message:
+                pipes.remove(pipe)
+            yield from message
 
 
 def _may_fork() -> bool:
@@ -154,30 +174,21 @@ def run_each(
         yield from enumerate(_collecting(job, item) for item in items)
         return
     import multiprocessing
-    from concurrent.futures import FIRST_COMPLETED, wait
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    others = set(multiprocessing.active_children())
     context = multiprocessing.get_context("fork")
-    stretches = _Stretches(context, len(items), workers)
-    with ProcessPoolExecutor(workers, context, _start_worker, (job, items, stretches)) as pool:
-        try:
-            with _interrupts_held():
-                pending = {pool.submit(_run_chunk) for _ in range(stretches.chunks)}
-            while pending:
-                done, pending = wait(pending, return_when=FIRST_COMPLETED)
-                for results in (chunk.result() for chunk in done):
-                    if not results:
-                        pending.add(pool.submit(_run_chunk))
-                    yield from results
-        except BrokenProcessPool:
-            raise CannotAskError(
-                "a worker", "was killed, perhaps for want of memory", "try fewer with -j"
-            ) from None
-        except BaseException:
-            for worker in set(multiprocessing.active_children()) - others:
-                worker.terminate()
-            raise
+    stretches, pipes = _Stretches(context, len(items), workers), []
+    with contextlib.ExitStack() as stack:
+        with _interrupts_held():
+            for own in range(workers):
+                ours, theirs = map(stack.enter_context, context.Pipe(duplex=False))
+                arguments = job, items, stretches, own, theirs
+                worker = context.Process(target=_work, args=arguments, daemon=True)
+                worker.start()
+                stack.callback(worker.join)
+                stack.callback(worker.terminate)
+                theirs.close()
+                pipes.append(ours)
+        yield from _results_from(pipes)
 
 
 def map_sharing_if_slow(
