@@ -46,7 +46,9 @@ class Use(NamedTuple):
 
 def uses_of(linkage: Linkage, maps: list[Map], site: int) -> list[Use] | None:
     """`site` is a load, or a call that copies memory. Return None if it cannot be followed."""
-    known = _known(linkage)
+    # Settings can change these sizes, which tell how much of the stack a call reads.
+    sizes = tuple([(each.key_size, each.value_size) for each in maps])
+    known = _known(linkage).setdefault(sizes, {})
     if site not in known:
         function = frames.frames_of(linkage, linkage.obj.function_of(site))
         is_big_endian = linkage.obj.byte_order == "big"
@@ -59,7 +61,7 @@ def is_only_stored(uses: list[Use] | None) -> bool:
 
 
 @per_linkage
-def _known(_linkage: Linkage) -> dict[int, list[Use] | None]:
+def _known(_linkage: Linkage) -> dict[object, dict[int, list[Use] | None]]:
     return {}
 
 

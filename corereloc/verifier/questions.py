@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import eq
 from typing import Any, NamedTuple
 
 from corereloc.capabilities import helpers
@@ -203,7 +204,8 @@ class Questions:
         self.ask: Callable[[object], Any] = self.answers.__getitem__
 
     def agrees_with(self, asked: dict[object, object]) -> bool:
-        return list(map(self.ask, asked)) == list(asked.values())
+        """It stops at the first difference, so it asks nothing that a walk would not."""
+        return all(map(eq, map(self.ask, asked), asked.values()))
 
     @cached_property
     def _resized(self) -> dict[int, int]:

@@ -30,7 +30,8 @@ class Walk(NamedTuple):
     obstacle: str | None = None
 
 
-Store = dict[tuple[Function, bool, int], list[Walk]]
+# A key holds all that a walk takes from its program without asking, and the walk's options.
+Store = dict[tuple[object, ...], list[Walk]]
 
 
 class Ration(NamedTuple):
@@ -55,6 +56,7 @@ class Walker:
         # After one kernel more are likely, with other poison, so a survey goes on to its end.
         self._is_of_fleet = bool(store)
         self._store = store
+        self._created_maps = bytes(each.is_created for each in loaded.maps)
         self._ration = ration
         self._kernels: dict[tuple[Resolution, bool, bool], Questions] = {}
         self._hopeless: set[Function] = set()
@@ -87,7 +89,8 @@ class Walker:
 
     def _walk(self, program: LoadedProgram, kernel: Questions, open_defaults: bool) -> Walk:
         divisor = self._ration.divisor
-        kept = self._store.setdefault((program.function, open_defaults, divisor), [])
+        given = program.function, program.hook, program.kind, self._created_maps
+        kept = self._store.setdefault((given, open_defaults, divisor), [])
         found = next((walk for walk in kept if kernel.agrees_with(walk.seen.asked)), None)
         if found is None:
             try:

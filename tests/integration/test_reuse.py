@@ -6,8 +6,7 @@ import weakref
 import pytest
 
 import corereloc
-from corereloc.api.check import checker_for, checking
-from corereloc.loader.target import Target
+from corereloc.api.check import checking
 from corereloc.recording import Inquirer
 from corereloc.verifier.walks import Walker
 from tests.support import corpus, perturb, programs
@@ -46,14 +45,68 @@ def test_every_cell_is_as_without_reuse(tmp_path, recordings, name, loader):
     objects, setup = corereloc.open_objects(paths), corereloc.Setup(loader=loader)
     kernels = neighbours(tmp_path, name, range(2, 8))
     report = corereloc.matrix(objects, kernels, setup=setup, jobs=1)
-    checkers = [checker_for(obj, objects, setup) for obj in objects]
     for column in report.columns:
-        target = Target(corereloc.open_kernel(column.kernel))
-        alone = [checker.check(target)._replace(loader=loader) for checker in checkers]
-        assert list(column.outcomes) == alone
+        assert column == corereloc.check(paths, column.kernel, setup=setup, jobs=1).columns[0]
     # Some outcomes had to be worked out again, and most did not.
     assert len(objects) < len(recordings) < 3 * len(objects)
     assert not any(recording.is_spoilt for recording in recordings)
+
+
+def cells_in_both_orders(obj, kernels, setup=None):
+    alone = [corereloc.check(obj, kernel, setup=setup).cells[0] for kernel in kernels]
+    for order in (kernels, kernels[::-1]):
+        together = corereloc.matrix(obj, order, setup=setup, jobs=1).cells
+        assert sorted(together, key=alone.index) == alone
+    return alone
+
+
+SCHEDULER = """
+char LICENSE[] SEC("license") = "GPL";
+struct task_struct { int pid; } CORE;
+extern struct task_struct *bpf_task_from_pid(int) __attribute__((section(".ksyms"), weak));
+extern void bpf_task_release(struct task_struct *) __attribute__((section(".ksyms"), weak));
+struct sched_ext_ops { int (*init)(void); char name[128]; };
+SEC("struct_ops.s/init") int start(void *ctx) {
+    struct task_struct *task = bpf_task_from_pid(1);
+    volatile int pid = task->pid;
+    bpf_task_release(task);
+    return 0;
+}
+SEC(".struct_ops.link") struct sched_ext_ops ops = { .init = (void *)start, .name = "x" };
+"""
+
+
+def test_a_callback_is_walked_again_where_the_kernel_has_its_struct(build):
+    kernels = [corpus.bare_btf(name) for name in ("debian-6.12", "debian-newest")]
+    without, with_it = cells_in_both_orders(build(SCHEDULER), kernels)
+    assert "unproved" not in [finding.code for finding in without.findings]
+    assert "unproved" in [finding.code for finding in with_it.findings]
+
+
+KEYED = """
+char LICENSE[] SEC("license") = "GPL";
+struct pair { int a, b; };
+struct item { struct pair pair; } CORE;
+struct {
+    int (*type)[1], (*max_entries)[8], (*key_size)[4], (*value_size)[4];
+} seen SEC(".maps");
+PROGRAM look(unsigned long *arguments) {
+    struct pair pair;
+    ((long (*)(void *, int, void *))113)(&pair, 8, &((struct item *)arguments[1])->pair);
+    return ((void *(*)(void *, void *))1)(&seen, &pair) != 0;
+}
+"""
+
+
+def test_a_size_that_is_set_for_some_kernels_counts_only_there(build):
+    kernels = [
+        build(f"struct pair {{ int a, new, b; }}; struct item {{ struct pair pair; {more} }} item;")
+        for more in ("", "int extra;")
+    ]
+    wider = corereloc.When(corereloc.Setup(maps={"seen": {"key_size": 8}}), has=["item.extra"])
+    cells = cells_in_both_orders(build(KEYED), kernels, corereloc.Setup(when=[wider]))
+    misread = ["changed-layout" in [finding.code for finding in cell.findings] for cell in cells]
+    assert misread == [False, True]
 
 
 def test_nothing_that_is_kept_holds_on_to_a_kernel(tmp_path):
