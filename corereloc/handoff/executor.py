@@ -48,6 +48,13 @@ def _map_reply(error: _MapError) -> Reply:
     return {"stage": "map", "name": error.name, "errno": error.number, "log": ""}
 
 
+def without_diagnosis(log: str) -> str:
+    """From 7.3 the cause of a rejection is followed by pages that retell it, and by advice."""
+    trace, found, rest = log.rpartition("\n\nVerification failed: ")
+    figures = rest.rfind("\nverification time ")
+    return trace + (rest[figures:] if figures >= 0 else "\n") if found else log
+
+
 def _is_bare_denial(reply: Reply) -> bool:
     return reply["errno"] == errno.EPERM and reply["stage"] != "attach" and not reply["log"]
 
@@ -367,5 +374,5 @@ class Executor:
             # A guest's port is slow, and only the line with the figures is wanted.
             reply["log"] = log[log.rfind("\nprocessed ") + 1 :][-_LOG_TAIL_CHARACTERS:]
         else:
-            reply["log"] = log[-_LOG_TAIL_CHARACTERS:]
+            reply["log"] = without_diagnosis(log)[-_LOG_TAIL_CHARACTERS:]
         return descriptor, reply

@@ -80,7 +80,7 @@ def _rejection(handoff: Handoff, reply: "Reply") -> Finding:
         message = f"the kernel refuses `{reply['name']}`: {_refusal_text(reply)}"
         return Finding("map-rejected", ERROR, message, reply["name"])
     loaded = handoff.loaded
-    lines = _STATISTICS.split(reply["log"])[0].splitlines()
+    lines = _STATISTICS.split(executor.without_diagnosis(reply["log"]))[0].splitlines()
     cause = next((line for line in reversed(lines) if not _NOT_A_CAUSE.match(line)), None)
     linked = handoff.sent[reply["stage"], reply["name"]]
     indexes = re.findall(r"^(\d+): \([0-9a-f]{2}\)", reply["log"], re.MULTILINE)

@@ -66,7 +66,12 @@ _BY_CAPABILITY = {
     pointers.LAST_TAIL_CALL_KEEPS_THE_PACKET: CHECK_PACKET_AGAIN,
     results.LSM_RESULTS: CLAMP_RESULT,
 }
-_ABOUT_NUMBERS = (demands.IN_BOUNDS, demands.BOUNDED_OFFSET, demands.BOUNDED_SIZE)
+_ABOUT_NUMBERS = (
+    demands.IN_BOUNDS,
+    demands.BOUNDED_OFFSET,
+    demands.NOT_BEFORE_START,
+    demands.BOUNDED_SIZE,
+)
 _BY_DEMAND = {
     **dict.fromkeys(_ABOUT_NUMBERS, BOUND_LAST),
     demands.NONZERO_SIZE: SIZE_FROM_ONE,

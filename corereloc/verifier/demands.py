@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 IN_BOUNDS = "in bounds"
 BOUNDED_OFFSET = "bounded offset"
+NOT_BEFORE_START = "not before the start"
 CONSTANT_OFFSET = "constant offset"
 ALIGNED = "aligned"
 WRITTEN = "written"

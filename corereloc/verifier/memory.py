@@ -270,6 +270,8 @@ class Memory:
                 observer.warn(site, facts.SHIFTED_CONTEXT, False)
         elif context.shift or context.offset:
             observer.warn(site, facts.SHIFTED_CONTEXT, False)
+            if context.offset < 0 and not context.shift:
+                observer.reject(demands.NOT_BEFORE_START, site, values.CONTEXT)
 
     def _in_context(
         self, site: int, word: int, base: Pointer, field: Offset | None, *, is_write: bool

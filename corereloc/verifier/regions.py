@@ -66,7 +66,17 @@ def demand_within(
             # What is known of a packet's length is counted from the variable part.
             first, last = first if is_folded else start, start
             room = pointer.target if pointer.target or not is_folded else -most
-    if first < 0 or last + size > room:
+    lowest = pointer.offset + (pointer.variable.wide.signed_low if pointer.variable else 0)
+    is_inside = first >= 0 and last + size <= room
+    if is_inside and lowest < 0 and observer.has(rows.POINTERS_BEFORE_THE_START):
+        observer.reject(
+            demands.NOT_BEFORE_START,
+            site,
+            describe(pointer),
+            possible=(lowest, lowest),
+            is_doubtful=bool(pointer.flags & values.VAGUE_OFFSET),
+        )
+    if not is_inside:
         observer.reject(
             demands.IN_BOUNDS,
             site,

@@ -152,3 +152,18 @@ def test_the_budget_from_the_command_line_and_the_settings(build, cli, tmp_path)
 def test_this_machine_is_never_locked_down(cli):
     done = cli("verify", attaching.cases()["lockdown-read"], "--lockdown", "confidentiality")
     assert (done.returncode, "--vm" in done.stderr) == (3, True)
+
+
+@pytest.mark.parametrize("whole_log", [False, True])
+def test_a_rejection_has_one_cause_whatever_the_log_adds(build, whole_log):
+    steps = 'asm volatile("r1 += 1" ::: "r1");' * 40
+    obj = build(f"""char data[8];
+    PROGRAM f(long *c) {{ char *at = data; {steps}
+        return at[c[0] & 63];
+    }}""")
+    older, newer = (
+        corereloc.verify(obj, corpus.kernel(name), whole_log=whole_log).cells[0].findings[0]
+        for name in ("debian-newest", "backports-7.3")
+    )
+    assert newer.subject == older.subject == "RN max value is outside of the allowed memory range"
+    assert newer.location == older.location and "at[c[0]" in newer.location.text

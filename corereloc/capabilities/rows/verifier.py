@@ -190,6 +190,13 @@ OFFSETS_FOLDED = Capability(
         ProbeMap("array"),
     ),
 )
+POINTERS_BEFORE_THE_START = Capability(
+    "pointers-before-the-start",
+    "refuses a pointer before its buffer's start, even if the access's own offset leads back in",
+    "7.1",
+    proves("r1 = value m; r1 += -1; r0 = *(u8 *)(r1 + 1)", ProbeMap("array")),
+    is_restriction=True,
+)
 CONSTANTS_INTO_CONTEXT = Capability(
     "constants-into-context",
     "lets one instruction store a constant in the context",

@@ -25,6 +25,7 @@ RULE = Rule(
 _MESSAGES = {
     demands.IN_BOUNDS: "the verifier cannot show that this access stays inside {what}",
     demands.BOUNDED_OFFSET: "the verifier knows no bound on this offset into {what}",
+    demands.NOT_BEFORE_START: "the compiler has made this pointer lie before the start of {what}",
     demands.CONSTANT_OFFSET: "the verifier allows no variable offset into {what}",
     demands.ALIGNED: "the verifier cannot show that this access to {what} is aligned",
     demands.WRITTEN: "this reads bytes of {what} that may not have been written",
@@ -58,6 +59,7 @@ _MESSAGES = {
 }
 _UNITS = {
     demands.IN_BOUNDS: "bytes {}",
+    demands.NOT_BEFORE_START: "offset {}",
     demands.WRITTEN: "bytes {}",
     demands.STACK_DEPTH: "{} bytes",
     demands.CALL_DEPTH: "{} frames",
