@@ -3,7 +3,8 @@
 `scripts/module_names.py` makes the table. It is a Bloom filter, since the names themselves would
 take many times the room. It never misses a name that it was made from. It takes about one other
 name in 300 for a module's, which only turns a verdict into `unknown`; the names of those kernels'
-cores that it would so mistake are listed before it, one to a line.
+cores that it would so mistake are listed before it, one to a line. A second table, from
+`scripts/core_functions.py`, has the functions of real kernels' cores.
 """
 
 import os
@@ -14,6 +15,7 @@ from hashlib import blake2b
 from corereloc import files
 
 TABLE_PATH = os.path.join(files.BUNDLED, "module-names.bin")
+CORE_TABLE_PATH = os.path.join(files.BUNDLED, "core-functions.bin")
 
 _BITS_PER_NAME = 12
 _PROBES = 8
@@ -59,3 +61,12 @@ def build_table(in_modules: Set[str], in_cores: Set[str]) -> bytes:
 @cache
 def known_in_modules() -> NameFilter:
     return NameFilter(files.read(TABLE_PATH))
+
+
+@cache
+def _known_in_cores() -> NameFilter:
+    return NameFilter(files.read(CORE_TABLE_PATH))
+
+
+def is_some_kernels_function(name: str) -> bool:
+    return name in _known_in_cores() or symbol_key(name) in known_in_modules()

@@ -1,6 +1,7 @@
 """Tells the targets that were never meant to exist from those that a kernel lacks."""
 
 from corereloc.btf import format as fmt
+from corereloc.kernel.module_names import is_some_kernels_function
 from corereloc.kernel.whereabouts import TRACEPOINT_TYPE
 from corereloc.loader.kconfig import syscall_prefix
 from corereloc.loader.loaded import LoadedObject, LoadedProgram
@@ -35,6 +36,7 @@ def folded(loaded: LoadedObject, outcome: Outcome) -> Outcome:
     callees |= {p.name for p in absent if not _STAND_INS.isdisjoint(_target(p).lower().split("_"))}
     if not loaded.attaches_by_section:
         callees |= {p.name for p in absent if _is_a_label(p)}
+        callees |= _invented([p for p in absent if p.name not in callees])
     elif not callees and listed.isdisjoint(refused):
         return outcome
     callees |= {p.name for p in absent if _is_named_after_a_syscall(p)}
@@ -78,6 +80,17 @@ def _is_a_label(program: LoadedProgram) -> bool:
     """Repeating the program's name is no sign of one: programs are named after real hooks too."""
     name = _target(program)
     return "-" in name or not _PROBE_WORDS.isdisjoint(name.split("_"))
+
+
+def _invented(absent: list[LoadedProgram]) -> set[str]:
+    """One function that no kernel has had may be misspelt. Several are a habit of naming."""
+    probes = [p for p in absent if p.hook and attachment.is_kprobe(p.hook)]
+    invented = [
+        program
+        for program in probes
+        if not (is_some_kernels_function(_target(program)) or _is_named_after_a_syscall(program))
+    ]
+    return {p.name for p in invented} if len(set(map(_target, invented))) > 1 else set()
 
 
 def _varies_an_event(program: LoadedProgram) -> bool:

@@ -17,7 +17,7 @@ LABELS = {
     "with_category": "raw_tracepoint/oom/mark_victim",
 }
 # One is inlined or gone, and the other is misspelt.
-MEANT = {"tcp_drop": "kprobe/tcp_drop", "on_read": "kprobe/vfs_reed"}
+MEANT = {"kfree_skb": "kprobe/kfree_skb", "on_read": "kprobe/vfs_reed"}
 
 
 @pytest.fixture
@@ -43,6 +43,23 @@ def test_a_section_is_only_a_label_where_the_application_attaches(on_real_kernel
     assert programs_with("cannot-attach", cell) == set(MEANT)
     with_libbpf = on_real_kernel(source, corereloc.Setup(loader="libbpf"))
     assert programs_with("cannot-attach", with_libbpf) == set(sections)
+
+
+def test_several_names_that_no_kernel_has_had_are_labels(on_real_kernel):
+    invented, real = ("packet_is_born", "packet_is_lost"), ("blk_account_io_start", "kfree_skb")
+    cell = on_real_kernel(
+        "".join(f'SEC("kprobe/{n}") int {n}(void *c) {{ return 0; }}' for n in invented + real)
+    )
+    assert programs_with("placeholder-target", cell) == set(invented)
+    assert programs_with("cannot-attach", cell) == set(real)
+
+
+def test_only_a_section_that_says_tcx_needs_it(build):
+    obj = build(
+        "".join(f'SEC("{n}/ingress") int {n}(void *c) {{ return 0; }}' for n in ("tc", "tcx"))
+    )
+    (cell,) = corereloc.check(obj, corpus.kernel("debian-6.1"), setup=CILIUM).cells
+    assert programs_with("cannot-attach", cell) == {"tcx"}
 
 
 @pytest.mark.parametrize(("use", "is_misread"), [("__builtin_bswap16", False), ("", True)])

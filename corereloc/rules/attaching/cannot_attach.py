@@ -33,6 +33,8 @@ RULE = Rule(
 
 _THROUGH_PERF = (attaching.KPROBE, attaching.TRACEPOINT)
 _PERF_ONLY_FOR_ADMINS = 3
+# The application attaches these, and the older way to do so needs no attach type.
+_THROUGH_NETLINK = ("xdp", "tc/ingress", "tc/egress")
 
 
 @RULE.after_program
@@ -67,8 +69,7 @@ def _obstacle(program: LoadedProgram, hook: Hook, walked: "Walked") -> str | Non
         return wanted.flaw
     if not program.capabilities.is_whole:
         return None
-    # libbpf's oldest way to attach to XDP never needed an attach type.
-    needs_attach_type = hook.family != "xdp" and not hook.is_checked_at_load
+    needs_attach_type = hook.family not in _THROUGH_NETLINK and not hook.is_checked_at_load
     if needs_attach_type and support.lacks_attach_type(program, hook):
         return f"the kernel cannot attach `{hook.family}` programs"
     if hook.attach_type in attachment.TRAMPOLINES or hook.program_type == "lsm":

@@ -97,11 +97,14 @@ def finding_for(program: LoadedProgram, rejection: Rejection, cause: Capability 
     if demand in too_complex.MESSAGES:
         finding = too_complex.finding_for(function, rejection)
     else:
+        subject = f"{function}: {what.replace('`', '') or demand}"
         if isinstance(rejection.why, CoreRelocation) and cause is None:
             fix = "read the member from the kernel's own object, and not from a copy of it"
+            # The member is the cause, however many programs the code is inlined in.
+            subject = rejection.why.plain_path
         finding = RULE.error(
             _MESSAGES[demand].format(what=what or "this memory"),
-            f"{function}: {what.replace('`', '') or demand}",
+            subject,
             expected=_span(demand, rejection.allowed),
             found=_span(demand, rejection.possible),
         )
