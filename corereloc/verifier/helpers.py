@@ -329,8 +329,7 @@ class Helper:
             name == "map_lookup_elem" and self._map and self._map.type in _SOCKET_MAPS
         )
         if name in _ACQUIRE or is_socket_lookup:
-            # Paths that meet must agree on its name, so that comes from its site.
-            reference = self._given.site + 1
+            reference = self._observer.new_reference(self._given.site)
             while reference in held.references:
                 reference += 1 << 32
             state.held = held._replace(references=held.references | {reference})

@@ -30,6 +30,11 @@ _CONTEXT_POINTERS: dict[str, Value] = {
     "sock_or_null": Pointer(values.SOCKET, "socket", flags=NULLABLE),
     "sock_common_or_null": Pointer(values.SOCKET, "sock_common", flags=NULLABLE),
 }
+_RAW_TRACEPOINTS = ("raw_tracepoint", "raw_tracepoint_writable")
+_RAW_ARGUMENT_BYTES = 12 * 8
+# The kernel keeps a pointer in place of a record's header.
+_HIDDEN_RECORD_BYTES = 8
+_SAMPLE_BYTES_AFTER_REGISTERS = 16
 
 
 class Results(NamedTuple):
@@ -40,17 +45,23 @@ class Results(NamedTuple):
 
 
 def has_opaque_context(program: LoadedProgram) -> bool:
-    """Whether an access gives the same wherever in the context it lands."""
+    """Whether an access gives the same, whichever of the kernel's fields it is relocated to."""
     return program.hook is not None and program.hook.program_type in ("tracepoint", "kprobe")
 
 
 def context_access(
-    has: Has, program: LoadedProgram, offset: int, size: int, is_write: bool
+    has: Has, program: LoadedProgram, offset: int | None, size: int, is_write: bool
 ) -> Value | Refused:
-    """Return None for a number. Other rules report what lies past the context's end."""
+    """Return None for a number. Other rules report what lies past a stable context's end.
+
+    `offset` is None for a relocated field of an opaque context.
+    """
     hook = program.hook
     if hook is None or hook.program_type == "ext":
         return VAGUE
+    if offset is not None and (refused := _misplaced(program, hook.program_type, offset, size)):
+        return refused
+    offset = offset or 0
     if name := contexts.STRUCTS.get(hook.program_type):
         return _field(program, name, offset, size, is_write)
     if is_write:
@@ -88,6 +99,28 @@ def _field(
     if answer.details:
         return _CONTEXT_POINTERS.get(answer.details[-1], VAGUE)
     return None if answer.is_allowed else VAGUE
+
+
+def _misplaced(program: LoadedProgram, type: str, offset: int, size: int) -> Refused | None:
+    """Judge an access to registers, a tracepoint's record or its raw arguments."""
+    if type not in ("kprobe", "perf_event", "tracepoint", *_RAW_TRACEPOINTS):
+        return None
+    if offset % size:
+        return Refused("its context off a boundary of the load's size")
+    if type == "tracepoint":
+        return Refused("the record's header") if offset < _HIDDEN_RECORD_BYTES else None
+    if type in _RAW_TRACEPOINTS:
+        return Refused("more than 12 arguments") if offset >= _RAW_ARGUMENT_BYTES else None
+    name = "pt_regs" if type == "kprobe" else "bpf_perf_event_data"
+    is_real = program.capabilities.files.is_complete
+    struct = program.kernel.btf.find(fmt.STRUCT, name) if is_real else None
+    if struct is None:
+        return None
+    if type == "kprobe":
+        return Refused("memory past the registers") if offset >= struct.size_or_id else None
+    is_register = offset < struct.size_or_id - _SAMPLE_BYTES_AFTER_REGISTERS
+    is_part = size < program.kernel.btf.pointer_size
+    return Refused("a part of a register") if is_register and is_part else None
 
 
 def _member_name(program: LoadedProgram, name: str, offset: int) -> str:

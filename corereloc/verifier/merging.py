@@ -29,8 +29,9 @@ from corereloc.verifier.values import UNKNOWN, OptionsError, Scalar
 # The verifier follows most instructions several times, since it cannot merge. Counting how often
 # takes as long as it does, so a search counts only where this many, followed once, are in play.
 _COUNTED_FROM = 350_000
-# Each way out of one loop may run the next one anew. This counts only the loops' further rounds.
+# This counts only the loops' further rounds.
 _SEVERAL_LOOPS_COUNTED_FROM = 60_000
+_RECORDS_COUNTED_FROM = 8_000
 _SMALL_PROGRAM, _SMALL_COUNTED_FROM = 3000, 20_000
 # Where a number spreads, each round may be followed again for each earlier one, or worse.
 _SPREADING_COUNTED_FROM = 300_000
@@ -109,14 +110,22 @@ class _Merger:
         cost = self._counts().cost
         is_tiny_loop = self._loops_entered and self._size <= _TINY_PROGRAM
         varied_from = _TINY_VARIANTS_COUNTED_FROM if is_tiny_loop else _VARIANTS_COUNTED_FROM
-        may_multiply = self._loops_entered > 1 and cost - self._size > _SEVERAL_LOOPS_COUNTED_FROM
-        if cost > counted_from or may_multiply or cost * observer.most_variants > varied_from:
+        if cost > counted_from or cost * observer.most_variants > varied_from or self._multiplies():
             self._needs_counting(self._costliest[0])
         before = set(self._seen.hazards.get(REJECTION, ()))
         depth.check(observer, {function for function in self._alone if function})
         if self._seen.hazards.get(REJECTION, before) != before:
             self._seen.needs_full_search = True
         return self._seen
+
+    def _multiplies(self) -> bool:
+        """Whether the paths that leave one part of the program each run the next part anew."""
+        observer, cost = self._observer, self._counts().cost
+        if self._loops_entered > 1 and cost - self._size > _SEVERAL_LOOPS_COUNTED_FROM:
+            return True
+        records = len(observer.acquiring_sites)
+        is_costly = records > 2 and cost * observer.most_variants > _RECORDS_COUNTED_FROM
+        return is_costly and observer.tells_references_apart
 
     def _counts(self) -> _Counts:
         steps = self._seen.steps

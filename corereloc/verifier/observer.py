@@ -5,6 +5,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from corereloc.capabilities.row import Capability
+from corereloc.capabilities.rows.pointers import OBJECTS_AS_MEMORY
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.verifier import demands, facts, questions
 from corereloc.verifier.demands import Rejection
@@ -37,6 +38,7 @@ class Observer:
         self.ids = count(1)
         # The verifier cannot merge states that differ in a number that it relies on.
         self.most_variants = 1
+        self.acquiring_sites: set[int] = set()
         self.is_privileged: bool = self.ask(questions.IS_PRIVILEGED)
 
     def ask(self, query: object, site: int = 0) -> Any:
@@ -84,6 +86,18 @@ class Observer:
     def demand_privilege(self, site: int, what: str, *, is_doubtful: bool = False) -> None:
         if not self.is_privileged:
             self.reject(demands.PRIVILEGE, site, what, is_doubtful=is_doubtful)
+
+    @property
+    def tells_references_apart(self) -> bool:
+        """Before 6.3, a path that holds a record is never pruned by one that reserved its own."""
+        # No quick probe shows this, so it goes by another change of that release.
+        return not self.has(OBJECTS_AS_MEMORY)
+
+    def new_reference(self, site: int) -> int:
+        """Paths that are merged must agree on its name, so that comes from its site."""
+        self.acquiring_sites.add(site)
+        is_unique = self.trail is not None and self.tells_references_apart
+        return site + 1 + (next(self.ids) << 32 if is_unique else 0)
 
     def relies_on(self, state: State, register: int) -> None:
         """What happens next depends on just which number this register holds."""

@@ -279,12 +279,15 @@ class Questions:
         return self._address(query)
 
     def _context_access(self, query: ContextAccess) -> object:
-        program, offset = self._programs[query.program], query.offset
+        program = self._programs[query.program]
         is_in_doubt = any(field.fields[0] in self._unresolved for field in query.shift)
         if is_in_doubt and _is_poisoned(self._resolution, query.shift):
             return UNTRACKED
-        if query.shift and not hooks.has_opaque_context(program):
-            offset = _total(self._resolution, query.shift, offset) or 0
+        offset: int | None = query.offset
+        if query.shift and hooks.has_opaque_context(program):
+            offset = None
+        elif query.shift:
+            offset = _total(self._resolution, query.shift, query.offset) or 0
         return hooks.context_access(self.ask, program, offset, query.size, query.is_write)
 
     def _has(self, row: Capability) -> bool:
