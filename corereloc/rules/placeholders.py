@@ -36,7 +36,7 @@ def folded(loaded: LoadedObject, outcome: Outcome) -> Outcome:
     callees |= {p.name for p in absent if not _STAND_INS.isdisjoint(_target(p).lower().split("_"))}
     if not loaded.attaches_by_section:
         callees |= {p.name for p in absent if _is_a_label(p)}
-        callees |= _invented([p for p in absent if p.name not in callees])
+        callees |= _invented([p for p in loaded.programs if p.name in refused - listed - callees])
     elif not callees and listed.isdisjoint(refused):
         return outcome
     callees |= {p.name for p in absent if _is_named_after_a_syscall(p)}
@@ -82,15 +82,22 @@ def _is_a_label(program: LoadedProgram) -> bool:
     return "-" in name or not _PROBE_WORDS.isdisjoint(name.split("_"))
 
 
-def _invented(absent: list[LoadedProgram]) -> set[str]:
+def _invented(refused: list[LoadedProgram]) -> set[str]:
     """One function that no kernel has had may be misspelt. Several are a habit of naming."""
-    probes = [p for p in absent if p.hook and attachment.is_kprobe(p.hook)]
+    probes = [p for p in refused if _probes_by_name(p)]
     invented = [
         program
         for program in probes
         if not (is_some_kernels_function(_target(program)) or _is_named_after_a_syscall(program))
     ]
     return {p.name for p in invented} if len(set(map(_target, invented))) > 1 else set()
+
+
+def _probes_by_name(program: LoadedProgram) -> bool:
+    if program.hook and program.hook.attach_type == "trace_kprobe_multi":
+        name = _target(program)
+        return name.isidentifier() and not program.kernel.find(fmt.FUNC, name)
+    return bool(program.hook and attachment.is_kprobe(program.hook)) and _is_unheard_of(program)
 
 
 def _varies_an_event(program: LoadedProgram) -> bool:

@@ -37,6 +37,9 @@ CLAMP_RESULT = (
 )
 INLINE_UNDER_LOCK = "mark the function __always_inline, or call it outside the lock"
 RELEASE_ALWAYS = "release it on every path, also on those that a constant seems to rule out"
+DROP_PARAMETER = (
+    "remove the parameter that is unused or constant, or make the function __always_inline"
+)
 MAKE_STATIC = "make the function static"
 SHORTEN_LOOP = (
     "lower the loop's bound, or move its body into a global function, which is verified only once"
@@ -85,6 +88,7 @@ _BY_DEMAND = {
     demands.NO_LOCK: INLINE_UNDER_LOCK,
     demands.RELEASED: RELEASE_ALWAYS,
     demands.STACK_DEPTH: USE_A_MAP,
+    demands.ALL_ARGUMENTS: DROP_PARAMETER,
     demands.SIZED_PARAMETER: MAKE_STATIC,
     demands.ENDS: BOUND_LAST,
     demands.FEW_INSTRUCTIONS: SHORTEN_LOOP,

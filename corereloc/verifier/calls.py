@@ -112,6 +112,10 @@ class Calls:
         ):
             observer.reject(demands.NO_LOCK, given.site, f"`{callee.name}`")
         if not is_global:
+            declared = self._linkage.declarations.get(callee)
+            has_more = declared is not None and declared.referent.vlen > len(ARGUMENTS)
+            if has_more and observer.has(rows.DECLARED_ARGUMENTS_PASSED):
+                observer.reject(demands.ALL_ARGUMENTS, given.site, f"`{callee.name}`")
             return Entry(STATIC, callee, tuple(given[register] for register in ARGUMENTS))
         self._check_declaration(callee, given.site)
         parameters = self._parameters(callee)

@@ -87,6 +87,12 @@ CASES = {
         "fentry/vfs_read",
         "[[static]] __noinline int first(void *c __arg_ctx) { return *(u64 *)c != 0; }",
     ),
+    "DROP_PARAMETER": Case(
+        "debian-newest",
+        "output = sum(<<0,>> input, output, ctx->len, ctx->mark, ctx->hash);",
+        functions="static __noinline int sum(<<int unused,>> int a, int b, int c, int d, int e)"
+        "{ return a + b + c + d + e; }",
+    ),
     "SHORTEN_LOOP": Case(
         OLD,
         'asm volatile("r6 = 0; 1: call 7; if r0 == 0 goto 2f; r6 += 1;'

@@ -197,6 +197,16 @@ POINTERS_BEFORE_THE_START = Capability(
     proves("r1 = value m; r1 += -1; r0 = *(u8 *)(r1 + 1)", ProbeMap("array")),
     is_restriction=True,
 )
+DECLARED_ARGUMENTS_PASSED = Capability(
+    "declared-arguments-passed",
+    "expects a function's sixth parameter on the stack, even if the compiler has dropped one",
+    "7.2",
+    Probe(
+        "call six; r0 = 0; exit; six: r0 = 0; exit",
+        functions=(ProbeFunction("six", ("int",) * 6),),
+    ),
+    is_restriction=True,
+)
 CONSTANTS_INTO_CONTEXT = Capability(
     "constants-into-context",
     "lets one instruction store a constant in the context",

@@ -40,6 +40,7 @@ _MESSAGES = {
     demands.CONTEXT_FIELD: "this kind of program may not access {what} in this way",
     demands.CONSTANT_INTO_CONTEXT: "one instruction stores a constant in {what}",
     demands.MEMBER: "this load matches no member of {what}",
+    demands.ALL_ARGUMENTS: "{what} has over five parameters, and is passed only five at most",
     demands.ARGUMENT_TYPE: "{what} is not of a type that the verifier allows",
     demands.NOT_NULL_ARGUMENT: "the verifier cannot show that {what} is not null",
     demands.SIZED_PARAMETER: "the verifier cannot tell how much memory {what} points to",
