@@ -7,6 +7,7 @@ import os
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from corereloc.errors import CannotAskError
@@ -22,8 +23,8 @@ R = TypeVar("R")
 _CHUNKS_PER_WORKER = 10
 _LARGEST_CHUNK = 16
 _KEPT_BYTES = 30 << 20
-# Starting workers takes about a tenth as long as this.
-_PATIENCE_SECONDS = 0.4
+# Starting workers takes about a fifth as long as this.
+_PATIENCE_SECONDS, _UNREADY_PATIENCE_SECONDS = 0.1, 1.0
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -35,7 +36,10 @@ class _Stretches:
     that will be done before it could get going there.
     """
 
-    def __init__(self, context: "ForkContext", items: int, workers: int) -> None:
+    def __init__(
+        self, context: "ForkContext", items: int, workers: int, *, always_helps: bool = False
+    ) -> None:
+        self._always_helps = always_helps
         self._items = items
         self._chunk = max(1, min(items // (workers * _CHUNKS_PER_WORKER), _LARGEST_CHUNK))
         chunks = -(-items // self._chunk)
@@ -56,7 +60,8 @@ class _Stretches:
                 starts[own] += 1
             else:
                 longest = max(range(len(ends)), key=lambda number: ends[number] - starts[number])
-                if (ends[longest] - starts[longest]) * self._chunk < worth_helping:
+                left = (ends[longest] - starts[longest]) * self._chunk
+                if left < (1 if self._always_helps else worth_helping):
                     return range(0)
                 ends[longest] -= 1
                 chunk = ends[longest]
@@ -101,14 +106,14 @@ def _worth_helping(seconds: list[float]) -> float:
 
 
 def _work(
-    job: Callable[[T], R], items: Sequence[T], stretches: _Stretches, own: int, pipe: "Connection"
+    job: Callable[[T], R], items: Sequence[T], take: Callable[[float], range], pipe: "Connection"
 ) -> None:
     """Send each chunk's positions and results. The last message is an empty list, or an error."""
     _become_worker()
     seconds: list[float] = []
     try:
         # The first item is slow for other reasons too, such as imports.
-        while positions := stretches.take(own, _worth_helping(seconds[1:])):
+        while positions := take(_worth_helping(seconds[1:])):
             results = []
             for position in positions:
                 start = time.perf_counter()
@@ -163,7 +168,7 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def run_each(
-    job: Callable[[T], R], items: Sequence[T], workers: int | None
+    job: Callable[[T], R], items: Sequence[T], workers: int | None, *, are_unrelated: bool = False
 ) -> Iterator[tuple[int, R]]:
     """Yield each item's position and result, as they are done."""
     # Once glibc has seen a block this large freed, it keeps each kernel's memory for the next one,
@@ -176,12 +181,13 @@ def run_each(
     import multiprocessing
 
     context = multiprocessing.get_context("fork")
-    stretches, pipes = _Stretches(context, len(items), workers), []
+    stretches = _Stretches(context, len(items), workers, always_helps=are_unrelated)
+    pipes = []
     with contextlib.ExitStack() as stack:
         with _interrupts_held():
             for own in range(workers):
                 ours, theirs = map(stack.enter_context, context.Pipe(duplex=False))
-                arguments = job, items, stretches, own, theirs
+                arguments = job, items, partial(stretches.take, own), theirs
                 worker = context.Process(target=_work, args=arguments, daemon=True)
                 worker.start()
                 stack.callback(worker.join)
@@ -192,14 +198,19 @@ def run_each(
 
 
 def map_sharing_if_slow(
-    job: Callable[[T], R], items: Sequence[T], workers: int | None
+    job: Callable[[T], R], items: Sequence[T], workers: int | None, is_ready: Callable[[], bool]
 ) -> Iterator[R]:
-    """Yield the results in order. Workers take over what is left once it has proved slow."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    """Yield the results in order. Workers take over what is left once it has proved slow.
+
+    Until `is_ready`, each worker might repeat some costly preparation, so that takes longer.
+    """
+    start = time.monotonic()
     for done, item in enumerate(items):
-        is_worth_sharing = time.monotonic() > deadline and len(items) - done > 1
+        spent = time.monotonic() - start
+        is_slow = spent > _PATIENCE_SECONDS and (spent > _UNREADY_PATIENCE_SECONDS or is_ready())
+        is_worth_sharing = is_slow and len(items) - done > 1
         if is_worth_sharing and (workers or default_workers()) > 1 and _may_fork():
-            results = dict(run_each(job, items[done:], workers))
+            results = dict(run_each(job, items[done:], workers, are_unrelated=True))
             yield from (results[position] for position in range(len(results)))
             return
         yield job(item)

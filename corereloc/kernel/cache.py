@@ -116,6 +116,9 @@ class Entry:
     def _path(self, part: str) -> str:
         return os.path.join(index_folder(), f"{self.key}.{_FORMAT}.{part}")
 
+    def has(self, part: str) -> bool:
+        return self.key is not None and os.path.exists(self._path(part))
+
     def get(self, part: str) -> bytes | None:
         if self.key is None:
             return None

@@ -165,6 +165,11 @@ class Modules:
         return modules, index.NameTable(table)
 
     @property
+    def is_indexed(self) -> bool:
+        """If not, the first search among them reads them all."""
+        return "_index" in vars(self) or self._cache.has("module-names")
+
+    @property
     def cache_key(self) -> str | None:
         """It changes whenever one of the modules' files does."""
         return self._cache.key

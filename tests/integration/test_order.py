@@ -181,3 +181,13 @@ def test_passing_over_unchanged_fields_changes_no_cell(monkeypatch):
     usual = corereloc.matrix(objects, kernels, jobs=1).columns
     monkeypatch.setattr(Suspects, "among", lambda _self, seen: list(seen.facts.items()))
     assert corereloc.matrix(objects, kernels, jobs=1).columns == usual
+
+
+def test_workers_for_one_kernels_objects_change_nothing(monkeypatch):
+    objects, kernel = corpus.tool_objects()[::3], corpus.bare_btf("debian-6.1")
+    shared, run_each = [], pool.run_each
+    monkeypatch.setattr(pool, "_PATIENCE_SECONDS", -1)
+    monkeypatch.setattr(pool, "run_each", lambda *a, **k: shared.append(a[1]) or run_each(*a, **k))
+    together = corereloc.check(objects, kernel, jobs=3).cells
+    assert [len(items) for items in shared] == [len(objects)]
+    assert together == corereloc.check(objects, kernel, jobs=1).cells
