@@ -83,7 +83,7 @@ class Covering:
             if old.zeros or old.spill_size:
                 return False
             return self._leniency.scratch or (self._leniency.spills and isinstance(new, NUMBERS))
-        if new.spoilt & ~old.spoilt:
+        if new.spoilt & ~old.spoilt and not self._leniency.scratch:
             return False
         if old.zeros & ~new.zeros or (old.written & ~new.written and not self._leniency.scratch):
             return False

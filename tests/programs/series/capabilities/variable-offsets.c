@@ -18,3 +18,12 @@ SEC("xdp") __attribute__((naked)) int partly_written(void)
 		     "r2 = r10; r2 += -8; r2 += r0; *(u8 *)(r2 + 0) = r1; r0 = *(u8 *)(r10 - 1);"
 		     "r0 = 0; exit;");
 }
+
+// The path that spoils the word is pruned by the first, which left nothing in particular there.
+SEC("xdp") __attribute__((naked)) int partly_written_and_pruned(void)
+{
+	asm volatile("call 7; r6 = r0; call 7; r7 = r0; r7 &= 3; r1 = 5; if r6 == 0 goto 1f;"
+		     "*(u8 *)(r10 - 1) = r1; *(u8 *)(r10 - 5) = r1; goto 2f;"
+		     "1: *(u64 *)(r10 - 8) = r1; r7 += r10; *(u8 *)(r7 - 8) = r1;"
+		     "2: r0 = *(u8 *)(r10 - 1); r0 = 0; exit;");
+}
