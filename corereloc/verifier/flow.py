@@ -18,11 +18,20 @@ INDIRECT_JUMP = insn.JMP | insn.JA | insn.FROM_REGISTER
 MAY_GOTO = insn.JMP | insn.JCOND
 # Loops inside this many others are not ordered apart, which costs only precision.
 _MOST_NESTED = 16
+_ARGUMENT_POINTER = 11
 
 
 @per_object
 def opcodes_of(obj: BpfObject) -> bytes:
     return insn.encode(obj.code, "little")[:: insn.BYTES]
+
+
+@per_object
+def passing_on_the_stack(obj: BpfObject) -> set[Function]:
+    """Return the functions that use R11, through which arguments past the fifth go."""
+    registers = insn.encode(obj.code, "little")[1 :: insn.BYTES]
+    uses = registers.translate(bytes(_ARGUMENT_POINTER in divmod(both, 16) for both in range(256)))
+    return {each for each in obj.functions if 1 in uses[each.start : each.end]}
 
 
 @per_object

@@ -17,7 +17,7 @@ from corereloc.verifier.branches import Way
 from corereloc.verifier.covering import Covering, Leniency
 from corereloc.verifier.entries import Entry
 from corereloc.verifier.facts import Observations
-from corereloc.verifier.flow import MAY_GOTO, flows_of
+from corereloc.verifier.flow import MAY_GOTO, flows_of, passing_on_the_stack
 from corereloc.verifier.joins import Join
 from corereloc.verifier.machine import Machine, options_in
 from corereloc.verifier.numbers.comparisons import OPPOSITES
@@ -100,6 +100,9 @@ class _Merger:
 
     def run(self) -> Observations:
         observer, done = self._observer, 0
+        uses_r11 = not passing_on_the_stack(observer.obj).isdisjoint(observer.program.functions)
+        if uses_r11 and observer.has(rows.DECLARED_ARGUMENTS_PASSED):
+            raise TooComplexError("it passes arguments on the stack")
         self._alone = {entry.function: entry for entry in self._machine.calls.roots()}
         while done < len(self._alone):
             _, function, arguments, results, _ = list(self._alone.values())[done]

@@ -185,3 +185,10 @@ def test_explain(cli):
     assert all(code in cli("explain").stdout for code in ("live-poison", "cannot-ask"))
     assert registry.rule_for("changed-size").title in cli("explain", "changed-size").stdout
     assert cli("explain", "nothing").returncode == 2
+
+
+def test_arguments_on_the_stack_are_unknown_where_the_kernel_takes_them(build):
+    # The word stores R1 at R11 - 8.
+    obj = build('PROGRAM f(void *c) { asm volatile(".8byte 0xfff81b7b"); return 0; }')
+    report = corereloc.matrix(obj, [corpus.bare_btf(n) for n in ("debian-6.12", "debian-newest")])
+    assert [cell.verdict for cell in report.cells] == ["fails", "unknown"]
