@@ -23,11 +23,14 @@ from corereloc.obj.object import BpfObject, per_object
 from corereloc.relo.relocation import CoreRelocation
 from corereloc.relo.resolver import Candidates, Resolver
 from corereloc.relo.spec import Element
+from corereloc.verifier.hooks import SAMPLE_BYTES_AFTER_REGISTERS
 
 _WRAPPER = "bpf_struct_ops_"
 _KEYWORDS = {fmt.STRUCT: "struct", fmt.TYPEDEF: "typedef"}
 # These take capabilities away.
 _RESTRICTING_OPTIONS = ("CONFIG_PREEMPT_RT", "CONFIG_SECURITY_PERF_EVENTS_RESTRICT")
+# x86's have not changed. The others' grow with releases, so nothing is taken to lie past them.
+_REGISTER_BYTES, _MOST_REGISTER_BYTES = {"x86": 168}, 4096
 
 
 def since_of(relocation: CoreRelocation) -> str | None:
@@ -83,10 +86,13 @@ def _btf_of(series: Series, architecture: str, obj: BpfObject) -> bytes:
     writer = Writer(obj.byte_order)
     number = writer.add_int("long", 8)
     register = writer.string(min(REGISTER_NAMES[architecture]))
-    writer.add(fmt.STRUCT, "pt_regs", 8, [register, number, 0], vlen=1)
+    size = _REGISTER_BYTES.get(architecture, _MOST_REGISTER_BYTES)
+    writer.add(fmt.STRUCT, "pt_regs", size, [register, number, 0], vlen=1)
+    if architecture in _REGISTER_BYTES:
+        writer.add(fmt.STRUCT, "bpf_perf_event_data", size + SAMPLE_BYTES_AFTER_REGISTERS)
     for struct in dates.CONTEXT_BYTES:
-        if size := dates.context_bytes(struct, series):
-            writer.add(fmt.STRUCT, struct, size)
+        if context_bytes := dates.context_bytes(struct, series):
+            writer.add(fmt.STRUCT, struct, context_bytes)
     known: list[int] = []
     for value, name in enumerate(abi.ATTACH_TYPES):
         if name in dates.ATTACH_TYPES and series_of(dates.ATTACH_TYPES[name]) > series:

@@ -34,7 +34,7 @@ _RAW_TRACEPOINTS = ("raw_tracepoint", "raw_tracepoint_writable")
 _RAW_ARGUMENT_BYTES = 12 * 8
 # The kernel keeps a pointer in place of a record's header.
 _HIDDEN_RECORD_BYTES = 8
-_SAMPLE_BYTES_AFTER_REGISTERS = 16
+SAMPLE_BYTES_AFTER_REGISTERS = 16
 
 
 class Results(NamedTuple):
@@ -118,7 +118,7 @@ def _misplaced(program: LoadedProgram, type: str, offset: int, size: int) -> Ref
         return None
     if type == "kprobe":
         return Refused("memory past the registers") if offset >= struct.size_or_id else None
-    is_register = offset < struct.size_or_id - _SAMPLE_BYTES_AFTER_REGISTERS
+    is_register = offset < struct.size_or_id - SAMPLE_BYTES_AFTER_REGISTERS
     is_part = size < program.kernel.btf.pointer_size
     return Refused("a part of a register") if is_register and is_part else None
 
