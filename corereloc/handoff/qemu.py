@@ -25,10 +25,9 @@ _MEMORY_MIB = 1024
 _KERNEL_OPTIONS = (
     "panic=-1 oops=panic quiet cryptomgr.notests nokaslr rodata=off rcupdate.rcu_expedited=1 "
     "noreplace-smp thash_entries=512 uhash_entries=256 dhash_entries=4096 ihash_entries=4096 "
-    "init_on_alloc=0 "
-    # Self-tests of cryptography, the keyboard, and parts of sysfs that nothing here reads.
-    "initcall_blacklist=jent_mod_init,blake2s_mod_init,crypto_kdf108_init,i8042_init,"
-    "slab_late_init,slab_sysfs_init,param_sysfs_builtin_init,cacheinfo_sysfs_init"
+    # Self-tests of cryptography, and parts of sysfs that nothing here reads.
+    "initcall_blacklist=jent_mod_init,blake2s_mod_init,crypto_kdf108_init,"
+    "slab_late_init,slab_sysfs_init,param_sysfs_builtin_init"
 )
 _CONSOLE_BYTES, _CONSOLE_LINES = 1 << 16, 15
 # The port sends a byte at a time, and waking for each would take a core from the guests.
@@ -55,7 +54,7 @@ _PLATFORMS = {
         "qemu-system-x86",
         {"kvm": "-M pc -cpu host", "tcg": f"-M pc -cpu qemu64,+rdrand,{_X86_64_V2},{_X86_64_V3}"},
         "isa-serial,index=1",
-        "console=ttyS0 no_timer_check tsc=reliable acpi=off pci=off 8250.nr_uarts=2",
+        "console=ttyS0 no_timer_check tsc=reliable acpi=off",
     ),
     # The board has one serial port of its own. The Neoverse N1 is the core of Graviton2 and
     # Ampere Altra, and has the atomic instructions that the JIT wants for arenas.
