@@ -122,7 +122,9 @@ class Walker:
             found = search.search(walk.kernel, program, sites, plan)
             kept[:] = [found, *kept[: _MOST_KEPT - 1]]
         is_spent = found.steps > limits.SEARCH_STEPS // self._ration.divisor
-        if is_spent and not (is_optional or found.is_complete):
+        # A count that has passed the verifier's limit is an answer, however long it took.
+        sure = [way for way in found.arrivals.values() if not way.is_doubtful]
+        if is_spent and not (is_optional or found.is_complete or len(sure) == len(goals)):
             self.give_up(program)
         return found
 

@@ -1,3 +1,4 @@
+from corereloc import limits
 from corereloc.capabilities.rows import instructions
 from tests.support.findings import assert_reported
 
@@ -18,3 +19,12 @@ def test_a_large_program_whose_loops_multiply_is_counted(checked, monkeypatch):
             "r6 += 1; if r6 < 200 goto 1b" ::: "r6", "r7");
         return 0; }""")
     assert_reported(cell, "too-complex", "f: loop")
+
+
+def test_several_programs_that_pass_the_limit_all_fail(checked, monkeypatch):
+    monkeypatch.setattr(instructions, "MOST_INSTRUCTIONS", 20_000)
+    monkeypatch.setattr(limits, "FULL_SEARCH_STEPS", 22_000)
+    monkeypatch.setattr(limits, "SEARCH_STEPS", 6_000)
+    loop = 'asm volatile("r6 = 0; 1: r6 += 1; if r6 < 30000 goto 1b" ::: "r6"); return 0;'
+    cell = checked("\n".join(f"PROGRAM f{number}(void *c) {{ {loop} }}" for number in range(4)))
+    assert [program.verdict for program in cell.programs] == ["fails"] * 4
