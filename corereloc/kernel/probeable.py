@@ -61,7 +61,7 @@ def marked_from_image(image: "LinkedImage") -> list[bytes]:
     for at, (symbol, address) in enumerate(zip(image.symbols, image.addresses, strict=True)):
         if _is_function(symbol):
             functions += 1
-            is_gone = bool(text) and not text.start <= address < text.stop
+            is_gone = bool(text) and address not in text
             if is_gone or not image.read(address, 12).startswith(entries):
                 untraceable.add(at)
             if is_gone or address in listed:

@@ -16,7 +16,6 @@ _BROKEN_LINE = rb"(?m)" + _ADDRESS + rb"(?![ \t]|" + _REST + rb")"
 _DEBIAN_STAND_IN = b"The real System.map is in"
 # Our own letters: for a function that ftrace cannot hook, one where no kprobe may go, and both.
 UNTRACEABLE, BARRED, UNHOOKABLE = "!", "#", "%"
-_ENDINGS = {b"": b" \n"} | {b"%c" % letter: b" %c\n" % letter for letter in range(256)}
 _CODE_LETTERS = f"tTwW{UNTRACEABLE}{BARRED}{UNHOOKABLE}"
 
 
@@ -48,7 +47,7 @@ def parse_listing(data: Buffer, label: str = "symbols") -> list[bytes]:
 
 def pack(symbols: Iterable[bytes]) -> bytes:
     """Each symbol is its type letter and then its name."""
-    return b"".join(sorted([symbol[1:] + _ENDINGS[symbol[:1]] for symbol in symbols]))
+    return b"".join(sorted(b"%s %s\n" % (symbol[1:], symbol[:1]) for symbol in symbols))
 
 
 class Symbols:
