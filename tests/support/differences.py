@@ -22,6 +22,7 @@ def shares(rows):
     return {
         "verdicts": len(rows),
         "real failures": failures,
+        "lost": sum(real == "lost" for real, *_ in rows.values()),
         "false fails": kinds["loads", "fails"],
         "failures called fails": kinds["fails", "fails"] / max(failures, 1),
         "failures called loads": kinds["fails", "loads"] / max(failures, 1),

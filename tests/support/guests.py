@@ -5,7 +5,9 @@ import threading
 from typing import NamedTuple
 
 import corereloc
+from corereloc.capabilities.architecture import architecture_of
 from corereloc.handoff import initramfs, qemu, vm
+from corereloc.handoff.dispatch import LostError
 from corereloc.handoff.request import Handoff
 from corereloc.loader.choice import load
 from corereloc.loader.target import Target
@@ -15,6 +17,7 @@ LIBBPF = corereloc.Setup(loader="libbpf")
 
 
 class Truth(NamedTuple):
+    # `loads`, `fails`, or `lost` if the guest did not survive the load.
     verdict: str
     said: str
     # `attaches`, `refused`, or empty if it was not tried.
@@ -27,13 +30,41 @@ def needed_modules(objects, kernel, attach=False, setup=LIBBPF):
     return [name for loaded in plans for name in Handoff(loaded, attach=attach).modules]
 
 
-def boot(image, files, options):
+def _said(image, files, options):
     text = b""
-    for chunk in qemu.run(image, files, options, threading.Event(), 300):
-        text += chunk
-        if text.endswith(b"\ndone\n"):
-            break
+    try:
+        for chunk in qemu.run(image, files, options, threading.Event(), 180):
+            text += chunk
+            if text.endswith(b"\ndone\n"):
+                break
+    except LostError as loss:
+        if not text:
+            raise
+        return text[: text.rfind(b"\n") + 1] + f"\t\tlost\t{loss.cause}\t\n".encode()
     return text
+
+
+def run_job(kernel, contents, job, *, is_stored=True):
+    """Return a verdict for each `load` in a job. After a lost guest, a new one goes on."""
+    image, options = qemu.boot_image(kernel), vm.boot_options(kernel)
+    files = initramfs.archive(contents | {"job": "".join(f"{line}\n" for line in job).encode()})
+    if is_stored:
+        # The same guest gives the same answers, and both `verify` and `check` are held to them.
+        stamp = hashlib.sha256(image + files + options.encode()).hexdigest()[:16]
+        folder = corpus.stored(
+            f"truth-{stamp}", lambda at: (at / "text").write_bytes(_said(image, files, options))
+        )
+        text = (folder / "text").read_bytes()
+    else:
+        text = _said(image, files, options)
+    lines = text.decode().removesuffix("done\n").splitlines()
+    truths = [Truth(*line.split("\t")[2:]) for line in lines]
+    loads = [at for at, line in enumerate(job) if line.startswith("load\t")]
+    if len(truths) < len(loads):
+        answered = set(loads[: len(truths)])
+        rest = [line for at, line in enumerate(job) if at not in answered]
+        truths += run_job(kernel, contents, rest, is_stored=is_stored)
+    return truths
 
 
 def libbpf_verdicts(
@@ -52,8 +83,7 @@ def libbpf_verdicts(
 
     The guest has the modules that our own would have. `capabilities` is a mask of those to keep.
     """
-    image, options = qemu.boot_image(kernel), vm.boot_options(kernel)
-    is_arm64 = qemu.architecture_of_image(image) == "arm64"
+    is_arm64 = architecture_of(kernel.btf) == "arm64"
     contents = {"init": (libbpf.arm64_program() if is_arm64 else libbpf.program()).read_bytes()}
     if kernel.config:
         contents[f"boot/config-{kernel.release}"] = kernel.config.text.encode()
@@ -76,20 +106,9 @@ def libbpf_verdicts(
             for name in ["", *names] if whole else names:
                 job.append(f"load\t/{number}.o\t{name}")
                 asked.append((variant, obj.label, name))
-    contents["job"] = "".join(f"{line}\n" for line in job).encode()
-    files = initramfs.archive(contents)
-    if keep_btf:
-        # The same guest gives the same answers, and both `verify` and `check` are held to them.
-        stamp = hashlib.sha256(image + files + options.encode()).hexdigest()[:16]
-        folder = corpus.stored(
-            f"truth-{stamp}", lambda at: (at / "text").write_bytes(boot(image, files, options))
-        )
-        text = (folder / "text").read_bytes()
-    else:
-        text = boot(image, files, options)
-    verdicts = [{} for _ in custom_btfs]
-    for (variant, label, name), line in zip(asked, text.decode().splitlines()[:-1], strict=True):
-        verdicts[variant][label, name] = Truth(*line.split("\t")[2:])
+    verdicts, truths = [{} for _ in custom_btfs], run_job(kernel, contents, job, is_stored=keep_btf)
+    for (variant, label, name), truth in zip(asked, truths, strict=True):
+        verdicts[variant][label, name] = truth
     return verdicts
 
 

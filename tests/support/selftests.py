@@ -76,4 +76,6 @@ def objects():
 
 def verifier_objects():
     """The tests of the verifier itself."""
-    return _compiled("selftest-verifier-objects", lambda programs, _: programs.glob("verifier_*.c"))
+    paths = _compiled("selftest-verifier-objects", lambda tests, _: tests.glob("verifier_*.c"))
+    # This one is built to keep a verifier busy for hours, and on the older kernels it does.
+    return [path for path in paths if path.stem != "verifier_liveness_exp"]

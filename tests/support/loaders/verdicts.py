@@ -1,10 +1,8 @@
 """The verdicts of the real cilium/ebpf and aya, as a guest's first process."""
 
-import hashlib
-
 import corereloc
-from corereloc.handoff import initramfs, qemu, vm
-from tests.support import corpus, guests
+from corereloc.handoff import vm
+from tests.support import guests
 from tests.support.loaders import build
 
 
@@ -40,13 +38,4 @@ def real_verdicts(loader, objects, kernel, *, attach=False, inner_maps=None):
         for name in ["", *(program.name for program in obj.programs)]:
             job.append("\t".join(("load", f"/{number}.o", name, *targets)))
             asked.append((obj.label, name))
-    contents["job"] = "".join(f"{line}\n" for line in job).encode()
-    boot = qemu.boot_image(kernel), initramfs.archive(contents), vm.boot_options(kernel)
-    stamp = hashlib.sha256(boot[0] + boot[1] + boot[2].encode()).hexdigest()[:16]
-    folder = corpus.stored(
-        f"truth-{stamp}", lambda at: (at / "text").write_bytes(guests.boot(*boot))
-    )
-    lines = (folder / "text").read_text().splitlines()[:-1]
-    return {
-        key: guests.Truth(*line.split("\t")[2:]) for key, line in zip(asked, lines, strict=True)
-    }
+    return dict(zip(asked, guests.run_job(kernel, contents, job), strict=True))
