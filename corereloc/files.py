@@ -4,7 +4,7 @@ import contextlib
 import mmap
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from corereloc import guard, limits
 from corereloc.errors import InputError
@@ -16,6 +16,9 @@ BUNDLED = os.path.join(os.path.dirname(__file__), "bundled")
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 Buffer = bytes | mmap.mmap
+# Gives a file's content. For an archive's member, that holds until the next one is taken.
+Read = Callable[[], Buffer]
+File = tuple[str, Read]
 PathLike = str | os.PathLike[str]
 
 # Larger files are mapped. A mapping holds a descriptor, and using it after its file was cut short

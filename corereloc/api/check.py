@@ -52,29 +52,33 @@ def _on_one_kernel(
     return [found.get(obj) or outcome(obj) for obj in objects]
 
 
-def checking(
-    objects: list[BpfObject], setup: Setup, kernels: int, jobs: int | None = 1
-) -> columns.Judge:
-    """One kernel has all the `jobs` for its objects. Several share their outcomes instead."""
+def _on_each_of_many(objects: list[BpfObject], setup: Setup) -> columns.Judge:
     is_many, reuser = len(objects) > 1, Reuser(objects)
     checkers = [Checker(o, setup.for_object(o.label), is_one_of_many=is_many) for o in objects]
 
     def judge(kernel: Kernel) -> list[Outcome]:
-        target = Target(as_set_up(kernel, setup))
-        if kernels == 1:
-            return _on_one_kernel(
-                objects,
-                target.kernel,
-                setup,
-                jobs,
-                lambda each: columns.or_unreadable(partial(each.check, target)),
-            )
-        answers = Answers(target)
+        answers = Answers(Target(as_set_up(kernel, setup)))
         return [
             columns.or_unreadable(partial(reuser.outcome, each.check, answers)) for each in checkers
         ]
 
     return judge
+
+
+def checking(
+    objects: list[BpfObject], setup: Setup, kernels: int, jobs: int | None = 1
+) -> columns.Judge:
+    """One kernel has all the `jobs` for its objects. Several share their outcomes instead."""
+
+    def on_the_only(kernel: Kernel) -> list[Outcome]:
+        target = Target(as_set_up(kernel, setup))
+
+        def judge(checker: Checker) -> Outcome:
+            return columns.or_unreadable(partial(checker.check, target))
+
+        return _on_one_kernel(objects, target.kernel, setup, jobs, judge)
+
+    return on_the_only if kernels == 1 else _on_each_of_many(objects, setup)
 
 
 def check(

@@ -13,6 +13,8 @@ REGISTER_NAMES = {
     "loongarch": {"csr_era", "csr_badvaddr", "csr_crmd"},
     "arm": {"uregs"},
 }
+# The size of that struct, where no release has changed it.
+FIXED_REGISTER_BYTES = {"x86": 168}
 # By what users call them.
 ALIASES = {
     **{name: name for name in REGISTER_NAMES},

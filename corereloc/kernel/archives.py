@@ -6,18 +6,14 @@ import stat
 import struct
 import tarfile
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 from corereloc import limits
 from corereloc.errors import InputError, damaged
-from corereloc.files import Buffer
+from corereloc.files import Buffer, File, Read
 from corereloc.kernel import compression, forms, rpmheader
-
-# Gives a member's content, until the next member is taken.
-Read = Callable[[], Buffer]
-File = tuple[str, Read]
 
 _CPIO_FIELDS = re.compile(rb"[0-9a-fA-F]{104}")
 _AR_HEADER = re.compile(rb"(.{16}).{32}(\d+) *`\n", re.DOTALL)

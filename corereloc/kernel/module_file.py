@@ -8,12 +8,10 @@ from typing import NamedTuple, TypeVar, cast
 from corereloc import limits
 from corereloc.elf import Elf
 from corereloc.errors import InputError
-from corereloc.files import Buffer
+from corereloc.files import Buffer, File
 from corereloc.kernel import forms
 
 T = TypeVar("T")
-# A path, and a function that reads the file.
-File = tuple[str, Callable[[], Buffer]]
 
 # Enough that one large module does not leave the other thread idle.
 _MOST_BYTES_AHEAD = 8 * limits.MIB

@@ -11,13 +11,13 @@ from corereloc.btf.reader import Btf
 from corereloc.btf.types import Type
 from corereloc.elf import STT_FUNC, Elf
 from corereloc.errors import InputError
-from corereloc.files import Buffer
+from corereloc.files import Buffer, File
 from corereloc.kernel import module_file, symbols
 from corereloc.kernel.cache import Entry
 from corereloc.kernel.module_file import Sections
 
 # Each call goes through the module files once, yielding a path and a function that reads it.
-ModuleFiles = Callable[[], Iterator[tuple[str, Callable[[], Buffer]]]]
+ModuleFiles = Callable[[], Iterator[File]]
 
 _FILE_NAME = re.compile(r"\.ko(\.debug)?(\.(xz|gz|zst))?$")
 # Where modules go that did not come with the kernel.

@@ -47,7 +47,7 @@ def _read_archive(data: Buffer, label: str) -> Packed:
 
     modules = ModuleSpool()
 
-    def others() -> Iterator[archives.File]:
+    def others() -> Iterator[files.File]:
         for path, read in archives.files_in(data, label):
             if is_module_file(path):
                 modules.add(path, read)

@@ -6,7 +6,7 @@ from corereloc.btf import format as fmt
 from corereloc.btf.types import Type
 from corereloc.btf.writer import Writer
 from corereloc.capabilities import dates
-from corereloc.capabilities.architecture import REGISTER_NAMES
+from corereloc.capabilities.architecture import FIXED_REGISTER_BYTES, REGISTER_NAMES
 from corereloc.capabilities.evidence import KernelFiles, UpstreamRelease
 from corereloc.capabilities.helper_names import NUMBERS
 from corereloc.capabilities.kernel import Capabilities
@@ -29,8 +29,8 @@ _WRAPPER = "bpf_struct_ops_"
 _KEYWORDS = {fmt.STRUCT: "struct", fmt.TYPEDEF: "typedef"}
 # These take capabilities away.
 _RESTRICTING_OPTIONS = ("CONFIG_PREEMPT_RT", "CONFIG_SECURITY_PERF_EVENTS_RESTRICT")
-# x86's have not changed. The others' grow with releases, so nothing is taken to lie past them.
-_REGISTER_BYTES, _MOST_REGISTER_BYTES = {"x86": 168}, 4096
+# Where the saved registers grow with releases, nothing is taken to lie past them.
+_MOST_REGISTER_BYTES = 4096
 
 
 def since_of(relocation: CoreRelocation) -> str | None:
@@ -86,9 +86,9 @@ def _btf_of(series: Series, architecture: str, obj: BpfObject) -> bytes:
     writer = Writer(obj.byte_order)
     number = writer.add_int("long", 8)
     register = writer.string(min(REGISTER_NAMES[architecture]))
-    size = _REGISTER_BYTES.get(architecture, _MOST_REGISTER_BYTES)
+    size = FIXED_REGISTER_BYTES.get(architecture, _MOST_REGISTER_BYTES)
     writer.add(fmt.STRUCT, "pt_regs", size, [register, number, 0], vlen=1)
-    if architecture in _REGISTER_BYTES:
+    if architecture in FIXED_REGISTER_BYTES:
         writer.add(fmt.STRUCT, "bpf_perf_event_data", size + SAMPLE_BYTES_AFTER_REGISTERS)
     for struct in dates.CONTEXT_BYTES:
         if context_bytes := dates.context_bytes(struct, series):

@@ -151,7 +151,7 @@ class _Search:
             layer.add(member, found)
         return layer
 
-    def _file(self, read: archives.Read, label: str, depth: int) -> _File | None:
+    def _file(self, read: files.Read, label: str, depth: int) -> _File | None:
         data = read()
         is_claimed = embedded.is_named_like_an_object(label)
         is_container = forms.is_container(data)
