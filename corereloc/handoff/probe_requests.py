@@ -100,6 +100,8 @@ class _ProbeBtf:
             self.writer.add(fmt.PTR, "", self.writer.add(kind, "tag", self.int))
         elif kind == fmt.ENUM64:
             self.writer.add(kind, "wide", 8, [self.writer.string("ONE"), 1, 0], vlen=1)
+        elif kind == fmt.DATASEC:
+            self.writer.add(kind, ".rodata", 4)
 
 
 def _map_request(wanted: ProbeMap, btf: _ProbeBtf, names: _KernelNames) -> "MapRequest":

@@ -48,6 +48,8 @@ class Loader(ABC):
     retypes_context_arguments = False
     # It mends what rustc writes and the kernel refuses: named pointers and unnamed parameters.
     mends_rust_btf = False
+    # It gives the kernel only the types that each map or program needs.
+    loads_btf_in_parts = False
     # It rewrites floating-point types for a kernel that takes none in an object's BTF.
     lowers_floats = True
     # Where it cannot read the kernel's BTF, it loads the object as compiled.

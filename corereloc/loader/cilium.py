@@ -42,6 +42,7 @@ class Cilium(Loader):
         }
     )
     loads_on_demand = True
+    loads_btf_in_parts = True
     lowers_floats = False
 
     def require_form(self, obj: BpfObject) -> None:

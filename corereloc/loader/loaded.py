@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from corereloc.btf.format import LINKAGE_GLOBAL
 from corereloc.btf.types import Member, Type
 from corereloc.capabilities.kinds import kind_of
+from corereloc.capabilities.rows.btf import EMPTY_DATASECS
 from corereloc.loader import kconfig, struct_ops
 from corereloc.loader.conditions import Untold
 from corereloc.loader.datasec import KCONFIG
@@ -69,6 +70,14 @@ class LoadedObject:
         self.untold: tuple[Untold, ...] = ()
         # What a rule has worked out for all of its programs.
         self.derived: dict[object, Any] = {}
+
+    @cached_property
+    def is_btf_refused(self) -> bool:
+        """The loader then goes on without it, so no map has types and no function is global."""
+        sections = self.opened.sections.values()
+        has_empty_section = any(not section.placements for section in sections)
+        is_sent = has_empty_section and not self.opened.loader.loads_btf_in_parts
+        return is_sent and self.capabilities.has(EMPTY_DATASECS) is False
 
     @property
     def obstacle_lists(self) -> list[list[Finding]]:

@@ -3,7 +3,13 @@
 from corereloc.btf import format as fmt
 from corereloc.btf.types import Placement, Type
 from corereloc.btf.writer import Writer, info_word, record_words
-from corereloc.capabilities.rows.btf import BTF_DECL_TAG, BTF_ENUM64, BTF_FLOAT, BTF_TYPE_TAG
+from corereloc.capabilities.rows.btf import (
+    BTF_DECL_TAG,
+    BTF_ENUM64,
+    BTF_FLOAT,
+    BTF_TYPE_TAG,
+    EMPTY_DATASECS,
+)
 from corereloc.capabilities.rows.functions import ARGUMENT_TAGS, GLOBAL_FUNCTIONS
 from corereloc.loader import abi
 from corereloc.loader.datasec import KCONFIG, KSYMS
@@ -112,6 +118,9 @@ class SanitizedBtf:
             words[number.at], words[number.at + 1] = 0, info_word(fmt.STRUCT)
         for tag in () if has(BTF_TYPE_TAG) else of_kind(fmt.TYPE_TAG):
             words[tag.at], words[tag.at + 1] = 0, info_word(fmt.CONST)
+        if self._loaded.opened.loader.loads_btf_in_parts and not has(EMPTY_DATASECS):
+            for section in (each for each in of_kind(fmt.DATASEC) if not each.vlen):
+                words[section.at], words[section.at + 1] = 0, info_word(fmt.STRUCT)
         if has(BTF_ENUM64):
             return
         byte = self._writer.add_int("enum64_placeholder", 1)

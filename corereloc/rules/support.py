@@ -6,6 +6,7 @@ from typing import NamedTuple
 from corereloc.btf.types import Type
 from corereloc.capabilities.kernel import Capabilities
 from corereloc.capabilities.row import Capability
+from corereloc.capabilities.rows.btf import EMPTY_DATASECS
 from corereloc.loader.externs import Extern, doubt
 from corereloc.loader.linkage import Linkage, per_linkage
 from corereloc.loader.loaded import LoadedProgram
@@ -126,3 +127,9 @@ def bound_externs(program: LoadedProgram) -> Iterator[ExternUse]:
         for (extern, is_call), site in sites.get(function, {}).items():
             if target := program.bindings[extern.name].target:
                 yield ExternUse(extern.name, target, is_call, site)
+
+
+def need_of_btf(subject: str, use: str) -> Need:
+    """For an object whose BTF is refused."""
+    cause = f"{use} needs the object's BTF, which has a section of only unnamed constants"
+    return Need(EMPTY_DATASECS, subject, cause, "add one `const volatile` variable to the object")

@@ -187,7 +187,10 @@ class Calls:
                 values.OBJECT, name, flags=TRUSTED | nullable, id=-1 - position if nullable else 0
             )
         is_arena = "arg:arena" in tags or "arena" in tags_of(type.bare)
-        if is_arena or "arg:untrusted" in tags or "bpf_dynptr" in names:
+        if is_arena or "arg:untrusted" in tags:
+            return UNTRACKED
+        if "bpf_dynptr" in names and self._observer.has(function_rows.ARGUMENT_TAGS["arg:ctx"]):
+            # That release brought dynptrs as parameters too. Before it, one is plain memory.
             return UNTRACKED
         if pointee.size is None:
             return UNTRACKED if hook is None or hook.program_type == "ext" else None
@@ -196,6 +199,13 @@ class Calls:
         if "arg:nonnull" in tags:
             return Pointer(values.MEMORY, pointee.size)
         return Pointer(values.MEMORY, pointee.size, flags=NULLABLE, id=-1 - position)
+
+    def returned_early(self, state: State) -> State:
+        """Return the state in which a subprogram exits if its tail call is taken."""
+        taken = state.copy()
+        packets.invalidate(taken)
+        taken.after_call(UNKNOWN)
+        return taken
 
     def exit(self, state: State, site: int) -> None:
         """Check what a function leaves behind."""

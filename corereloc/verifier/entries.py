@@ -14,6 +14,8 @@ CALLBACK = "callback"
 # The call steps an iterator, so the loop around it has no bound that the verifier counts.
 ITERATOR = "iterator"
 NO_RETURN = "no return"
+# The program that a subprogram tail-calls returns to that subprogram's caller.
+MAY_RETURN = "may return"
 # What a kfunc lets its callback return is not modelled.
 ANY_RESULT = (-(1 << 63), (1 << 63) - 1)
 

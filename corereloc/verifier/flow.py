@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 
+from corereloc.capabilities.helper_names import helper_number
 from corereloc.obj import insn
 from corereloc.obj.object import BpfObject, Function, per_object
 from corereloc.obj.references import calls_of, symbols_by_site
@@ -13,6 +14,7 @@ _JUMPS = bytes(
 )
 _JUMP = re.compile(b"[" + re.escape(_JUMPS) + b"]")
 _CALL = re.compile(re.escape(bytes([insn.CALL])))
+_TAIL_CALL = insn.make(insn.CALL, imm=helper_number("bpf_tail_call"))
 LONG_JUMP = insn.JMP32 | insn.JA
 INDIRECT_JUMP = insn.JMP | insn.JA | insn.FROM_REGISTER
 MAY_GOTO = insn.JMP | insn.JCOND
@@ -81,7 +83,9 @@ class Flow:
             exits |= dict.fromkeys(jumps, tuple(sorted(listed)))
         self._calls = calls = [found.start() for found in _CALL.finditer(opcodes, start, end)]
         if not _has_callbacks(obj):
-            calls = [site for site in calls if code[site] & insn.SRC_BITS]
+            # A subprogram may return at a tail call.
+            ends_block = () if function.is_program else (_TAIL_CALL,)
+            calls = [at for at in calls if code[at] & insn.SRC_BITS or code[at] in ends_block]
         self._code = code
         exits |= {site: (site + 1,) for site in calls}
         # The sites of the instructions that end a block and need more than the machine.

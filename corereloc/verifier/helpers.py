@@ -15,7 +15,7 @@ from corereloc.obj.object import BpfObject, Function, per_object
 from corereloc.obj.references import reachable
 from corereloc.verifier import demands, facts, packets, questions, values
 from corereloc.verifier.arguments import FILLS, FILLS_OR_READS, READS, WRITES, Arguments
-from corereloc.verifier.entries import ALONE, ANY_RESULT, CALLBACK, Entry
+from corereloc.verifier.entries import ALONE, ANY_RESULT, CALLBACK, MAY_RETURN, Entry
 from corereloc.verifier.numbers import bounds, operations
 from corereloc.verifier.observer import Observer
 from corereloc.verifier.pointers import MOST_OFFSET
@@ -149,6 +149,9 @@ class Helper:
             return None
         entry, result = self._callback(), self._result(prototype.result)
         state.after_call(self._with_effects(result))
+        is_in_subprogram = self._name == "tail_call" and len(state.frames) > 1
+        if is_in_subprogram and observer.has(pointer_rows.TAIL_CALLS_RETURN):
+            return Entry(MAY_RETURN)
         return entry
 
     def _check_for(self, type: ValueType, later: tuple[ValueType, ...]) -> _Check:
@@ -177,9 +180,15 @@ class Helper:
             "scalar": Arguments.any_number,
             "const_map_ptr": self._map_itself,
             "const_alloc_size_or_zero": self._size_to_allocate,
-            "ptr_to_dynptr": partial(Arguments.opaque, size=_DYNPTR_BYTES),
+            "ptr_to_dynptr": self._dynptr,
         }
         return others.get(base, Arguments.anything)
+
+    def _dynptr(self, given: Arguments, register: int) -> None:
+        value = given[register]
+        if isinstance(value, Pointer) and value.kind == values.MEMORY:
+            given.refuse(demands.ARGUMENT_TYPE, register)
+        given.opaque(register, _DYNPTR_BYTES)
 
     def _no_pointer(self, given: Arguments, register: int) -> None:
         given.anything(register)
@@ -317,9 +326,8 @@ class Helper:
         elif name == "tail_call":
             if held.references:
                 observer.reject(demands.RELEASED, self._given.site)
-            if observer.has(pointer_rows.TAIL_CALLS_MOVE_THE_PACKET) and (
-                len(state.frames) > 1
-                or not observer.has(pointer_rows.LAST_TAIL_CALL_KEEPS_THE_PACKET)
+            if observer.has(pointer_rows.TAIL_CALLS_MOVE_THE_PACKET) and not observer.has(
+                pointer_rows.LAST_TAIL_CALL_KEEPS_THE_PACKET
             ):
                 packets.invalidate(state)
         if not isinstance(result, Pointer):

@@ -32,6 +32,8 @@ def call(observer: Observer, given: Arguments, extern: Extern) -> Entry | None:
             given.opaque(register, size)
     result = _result(observer, given, kfunc)
     if step := _RCU_STEPS.get(kfunc.name):
+        if step > 0 and state.held.rcu_sections and not observer.has(rows.NESTED_RCU_SECTIONS):
+            observer.reject(demands.OUTSIDE_RCU, given.site)
         state.held = state.held._replace(rcu_sections=max(state.held.rcu_sections + step, 0))
     elif kfunc.name == "bpf_xdp_pull_data":
         packets.invalidate(state)

@@ -91,6 +91,8 @@ class _Merger:
         self._open_steps = self._skipped_steps = 0
         self._tests: list[induction.Test] = []
         self._loops_entered = 0
+        # The states in which the block that was just run leaves its function.
+        self._exits: list[State] = []
         # The head of the costliest loop, and its cost.
         self._costliest = observer.program.function.start, 0
         self._size = sum(function.end - function.start for function in observer.program.functions)
@@ -166,12 +168,15 @@ class _Merger:
                 onward = [Way(end, state)]
             elif (word := machine.code[site]) & insn.OPCODE_BITS == insn.EXIT:
                 machine.calls.exit(state, site)
-                if at_exit:
-                    Join(ids).states(at_exit, state)
-                at_exit = at_exit or state
-                continue
+                self._exits.append(state)
+                onward = []
             else:
                 onward = self._onward(state, site, word)
+            while self._exits:
+                if at_exit:
+                    Join(ids).states(at_exit, self._exits.pop())
+                else:
+                    at_exit = self._exits.pop()
             for following, state, _, _ in onward:
                 turn = first.get(following, -1)
                 if turn <= first[block]:
@@ -302,6 +307,8 @@ class _Merger:
             self._alone.setdefault(entry.function, entry)
         elif entry.how == entries.ITERATOR:
             self._open_steps += 1
+        elif entry.how == entries.MAY_RETURN:
+            self._exits.append(self._machine.calls.returned_early(state))
         return None if entry.how == entries.NO_RETURN else state
 
     def _run(self, entry: Entry, state: State, site: int) -> State | None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from corereloc.capabilities import helpers
 from corereloc.capabilities.row import Capability
 from corereloc.capabilities.rows import instructions
+from corereloc.capabilities.rows.functions import GLOBAL_FUNCTIONS
 from corereloc.kernel.target import Kernel
 from corereloc.loader.externs import Extern
 from corereloc.loader.loaded import LoadedObject
@@ -291,6 +292,8 @@ class Questions:
         return hooks.context_access(self.ask, program, offset, query.size, query.is_write)
 
     def _has(self, row: Capability) -> bool:
+        if row is GLOBAL_FUNCTIONS and self.loaded.is_btf_refused:
+            return False
         has = self.loaded.capabilities.has(row)
         if has is not None:
             return has

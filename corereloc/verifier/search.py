@@ -380,6 +380,10 @@ class Search:
             checkpoints.widen(site, going_on, trail, skip=1)
             self._pending.append(Path(site + 1, going_on, trail.fork(), path.last))
             state.registers[0] = 0
+        if how == entries.MAY_RETURN:
+            self._pending.append(Path(site + 1, state, trail.fork(), path.last))
+            path.state = self._machine.calls.returned_early(state)
+            return self._return(path)
         return how != entries.NO_RETURN
 
     def _enter(self, path: Path, entry: Entry, frame: Frame) -> bool:

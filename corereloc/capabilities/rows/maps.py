@@ -219,6 +219,12 @@ SPIN_LOCKS_BARRED_FROM_TRACING = Capability(
     needs=(PROGRAM_TYPES["kprobe"],),
     is_restriction=True,
 )
+SLEEPABLE_SPIN_LOCKS = Capability(
+    "sleepable-spin-locks",
+    "lets a sleepable program use a map with a `bpf_spin_lock`",
+    "6.6",
+    _holding("bpf_spin_lock", "syscall"),
+)
 _ON_TIMER = (
     "r1 = 0; *(u32 *)(r10 - 8) = r1; r2 = r10; r2 += -8; r1 = map m; call bpf_map_lookup_elem; "
     "if r0 == 0 goto end; r1 = r0; {}; end: r0 = 0; exit"

@@ -195,6 +195,19 @@ TAIL_CALLS_MOVE_THE_PACKET = Capability(
     is_restriction=True,
     backports=("6.12.6",),
 )
+TAIL_CALLS_RETURN = Capability(
+    "tail-calls-return",
+    "knows that a subprogram with a tail call may return there, with any result",
+    "6.19",
+    Probe(
+        f"call f; if r0 == 0 goto end; poison; end: r0 = 0; exit; f: {_TAIL_CALL}; r0 = 0; exit",
+        "tc",
+        (_PROGRAMS,),
+        (ProbeFunction("f"),),
+    ),
+    is_restriction=True,
+    backports=("6.18.15",),
+)
 LAST_TAIL_CALL_KEEPS_THE_PACKET = Capability(
     "last-tail-call-keeps-the-packet",
     "follows a subprogram's tail call as a return, and so keeps packet pointers after any other",
@@ -203,4 +216,13 @@ LAST_TAIL_CALL_KEEPS_THE_PACKET = Capability(
     proves(f"{_PACKET}; r1 = r9; {_TAIL_CALL}; r0 = *(s8 *)(r6 + 0)", _PROGRAMS, section="tc"),
     backports=("6.18.15",),
     needs=(TAIL_CALLS_MOVE_THE_PACKET,),
+)
+NESTED_RCU_SECTIONS = Capability(
+    "nested-rcu-sections",
+    "lets one RCU read section lie inside another",
+    "6.19",
+    Probe(
+        "repeat 2 call bpf_rcu_read_lock; repeat 2 call bpf_rcu_read_unlock; r0 = 0; exit",
+        _TASK_HOOK,
+    ),
 )

@@ -54,6 +54,7 @@ _MESSAGES = {
     demands.RESULT: "the verifier cannot show that {what} returns a value that is allowed",
     demands.RELEASED: "a record or a socket may not have been released by here",
     demands.NO_LOCK: "{what} is reached with a spin lock in the wrong state",
+    demands.OUTSIDE_RCU: "this starts an RCU read section inside another",
     demands.STACK_DEPTH: "the functions in this chain of calls use too much stack together",
     demands.CALL_DEPTH: "calls nest too deep from here",
     demands.PRIVILEGE: "{what} needs CAP_PERFMON",

@@ -32,7 +32,7 @@ RULE = Rule(
     fix="Compile with a lower -mcpu, or do as the finding says.",
 )
 
-_TAIL_CALL = helper_number("bpf_tail_call")
+_TAIL_CALL, _SPIN_LOCK = helper_number("bpf_tail_call"), helper_number("bpf_spin_lock")
 
 
 def _having(capability: Capability, what: str, fix: str) -> Need:
@@ -147,6 +147,23 @@ def _ordered_access(program: LoadedProgram, _detail: None, site: int) -> Iterato
 def _tail_call(program: LoadedProgram, number: int, site: int) -> Iterable[Finding]:
     is_beside = number == _TAIL_CALL and len(program.functions) > 1
     return _demand(program, _TAIL_CALL_BESIDE, site) if is_beside else ()
+
+
+@RULE.on_hazard(facts.HELPER)
+def _lock_without_btf(program: LoadedProgram, number: int, site: int) -> Iterator[Finding]:
+    if number == _SPIN_LOCK and program.owner.is_btf_refused:
+        yield from _demand(program, support.need_of_btf("bpf_spin_lock", "a spin lock"), site)
+
+
+@RULE.on_program
+def _subprograms_without_btf(program: LoadedProgram) -> Iterator[Finding]:
+    """This is checked for every instruction, reached or not."""
+    if not program.owner.is_btf_refused:
+        return
+    for function in program.functions[1:]:
+        if insn.make(insn.CALL, imm=_TAIL_CALL) in program.obj.code[function.start : function.end]:
+            need = support.need_of_btf(function.name, f"the tail call in `{function.name}`")
+            yield from _demand(program, need, function.start)
 
 
 @RULE.on_program

@@ -36,6 +36,7 @@ _SKIP_MAP = {
     CILIUM: "on such kernels, change the type in its MapSpec, or load no program that uses it",
     AYA: "ship another object, without this map, for such kernels",
 }
+_TYPED_STORAGE = ("sk_storage", "inode_storage", "task_storage")
 _ALLOCATING_TYPES = ("hash", "percpu_hash", "hash_of_maps")
 
 
@@ -58,6 +59,9 @@ def _refusals(loaded: LoadedObject) -> Iterator[Finding]:
         if used.data is None and (used.flags or map_flags.required_flags(used.type)):
             yield from _flags(capabilities, used)
         yield from _sizes(capabilities, used)
+        if used.type in _TYPED_STORAGE and loaded.is_btf_refused:
+            need = support.need_of_btf(used.name, f"map `{used.name}`")
+            yield from support.demand(RULE, capabilities, need)
     for bound in loaded.operations:
         name = bound.operations.name
         if bound.operations.autocreate and bound.operations.flags:
@@ -138,7 +142,7 @@ def _sizes(capabilities: Capabilities, used: Map) -> Iterator[Finding]:
 
 @lru_cache(maxsize=4096)
 def _has_lock_or_timer(value_type: Type | None) -> bool:
-    return _holds(value_type, "bpf_spin_lock") or _holds(value_type, "bpf_timer")
+    return any(_holds(value_type, special) for special in ("bpf_spin_lock", "bpf_timer", "bpf_wq"))
 
 
 def _holds(value_type: Type | None, special: str) -> bool:
@@ -147,6 +151,15 @@ def _holds(value_type: Type | None, special: str) -> bool:
         return any(part.variable.referent.bare.name == special for part in value.placements)
     is_struct = value is not None and value.kind == fmt.STRUCT
     return bool(value and is_struct and any(m.type.bare.name == special for m in value.members))
+
+
+def _timer_in(used: Map, capabilities: Capabilities) -> str | None:
+    """To a kernel that does not know such a field, it is plain memory."""
+    if _holds(used.value_type, "bpf_timer") and capabilities.has(maps.TIMERS):
+        return "bpf_timer"
+    if _holds(used.value_type, "bpf_wq") and capabilities.files.shows("struct bpf_wq"):
+        return "bpf_wq"
+    return None
 
 
 def _allocates(used: Map) -> bool:
@@ -177,14 +190,22 @@ def _used(program: LoadedProgram) -> Iterator[Finding]:
             lazy, fix = f"{cause} with `BPF_F_NO_PREALLOC`", "clear that flag on such kernels"
             need = Need(maps.RUNTIME_ALLOCATION, name, lazy, fix)
             yield from support.demand(RULE, capabilities, need)
+        if program.owner.is_btf_refused:
+            continue
+        # The bar came with 5.11, as task storage did.
+        may_bar_locks = hook.is_sleepable and capabilities.has(maps.MAP_TYPES["task_storage"])
+        if may_bar_locks and _holds(used.value_type, "bpf_spin_lock"):
+            locked = f"{cause} with its `bpf_spin_lock`"
+            need = Need(maps.SLEEPABLE_SPIN_LOCKS, name, locked, "use atomics, or do not sleep")
+            yield from support.demand(RULE, capabilities, need)
         if not (traces or hook.program_type == "socket_filter"):
             continue
         if _holds(used.value_type, "bpf_spin_lock"):
             if capabilities.has(maps.SPIN_LOCKS_BARRED_FROM_TRACING):
                 message = f"{cause}, whose value has a `bpf_spin_lock`, and such programs may not"
                 yield RULE.error(message, name, fix="use atomics, or fentry or tp_btf")
-        elif traces and _holds(used.value_type, "bpf_timer") and capabilities.has(maps.TIMERS):
-            timed, fix = f"{cause} with its `bpf_timer`", "use fentry or tp_btf"
+        elif traces and (timer := _timer_in(used, capabilities)):
+            timed, fix = f"{cause} with its `{timer}`", "use fentry or tp_btf"
             yield from support.demand(
                 RULE, capabilities, Need(maps.TRACING_TIMERS, name, timed, fix)
             )

@@ -1,0 +1,47 @@
+// Right verdict: as_index fails from 6.18.15, and packet_after only from 6.12.6 until then.
+#include <linux/bpf.h>
+#include <bpf/bpf_helpers.h>
+char LICENSE[] SEC("license") = "GPL";
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, int);
+	__type(value, int);
+} programs SEC(".maps");
+
+unsigned char table[16];
+
+static __noinline int choose(struct __sk_buff *skb)
+{
+	bpf_tail_call(skb, &programs, 0);
+	return skb->mark & 15;
+}
+
+SEC("tc") int as_index(struct __sk_buff *skb)
+{
+	return table[choose(skb)];
+}
+
+SEC("tc") int masked_by_caller(struct __sk_buff *skb)
+{
+	unsigned long chosen = choose(skb);
+
+	barrier_var(chosen);
+	return table[chosen & 15];
+}
+
+static __noinline int first_byte(struct __sk_buff *skb)
+{
+	unsigned char *data = (void *)(long)skb->data;
+
+	if (data + 1 > (unsigned char *)(long)skb->data_end)
+		return 0;
+	bpf_tail_call(skb, &programs, 0);
+	return *data;
+}
+
+SEC("tc") int packet_after(struct __sk_buff *skb)
+{
+	return first_byte(skb);
+}
