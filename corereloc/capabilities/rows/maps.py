@@ -237,9 +237,17 @@ TIMERS = Capability(
     witnesses=("bpf_arg_type.ARG_PTR_TO_TIMER",),
     is_restriction=True,
 )
+WORKQUEUES = Capability(
+    "workqueues",
+    "has `bpf_wq`, and guards it from plain reads",
+    "6.10",
+    _holding("bpf_wq", "tc")._replace(code=_ON_TIMER.format("r0 = *(u64 *)(r1 + 0)")),
+    witnesses=("btf_field_type.BPF_WORKQUEUE",),
+    is_restriction=True,
+)
 TRACING_TIMERS = Capability(
     "tracing-timers",
-    "lets kprobe, tracepoint and perf_event programs use a map with a `bpf_timer`",
+    "lets kprobe, tracepoint and perf_event programs use a map with a timer or a workqueue",
     "7.0",
     _holding("bpf_timer", "kprobe"),
     needs=(TIMERS,),

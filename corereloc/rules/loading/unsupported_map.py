@@ -157,7 +157,7 @@ def _timer_in(used: Map, capabilities: Capabilities) -> str | None:
     """To a kernel that does not know such a field, it is plain memory."""
     if _holds(used.value_type, "bpf_timer") and capabilities.has(maps.TIMERS):
         return "bpf_timer"
-    if _holds(used.value_type, "bpf_wq") and capabilities.files.shows("struct bpf_wq"):
+    if _holds(used.value_type, "bpf_wq") and capabilities.has(maps.WORKQUEUES):
         return "bpf_wq"
     return None
 
