@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # A struct_ops probe stands for this callback, which every kernel with struct_ops and TCP has.
 _OPERATIONS, _CALLBACK = "tcp_congestion_ops", "ssthresh"
-_SPECIAL_FIELD_BYTES = {"bpf_spin_lock": 4, "bpf_timer": 16, "bpf_wq": 16, "bpf_wq": 16}
+_SPECIAL_FIELD_BYTES = {"bpf_spin_lock": 4, "bpf_timer": 16, "bpf_wq": 16}
 
 
 class MissingNameError(Exception):

@@ -11,6 +11,7 @@ from corereloc.verifier.pointers import PointerArithmetic
 from corereloc.verifier.provenance import Provenance
 from corereloc.verifier.state import FRAME_POINTER, State
 from corereloc.verifier.values import (
+    CPU_COUNT,
     OF_BYTES,
     PLAIN_NUMBERS,
     UNKNOWN,
@@ -41,7 +42,9 @@ def derived(limits: Bounds, a: int | Scalar, b: Value = None) -> int | Scalar:
     if type(b) is Scalar:
         is_vague, variants = is_vague or b.is_vague, variants * b.variants
     source = why(a, b)
-    if limits.bits.unknown or is_vague or limits.is_contradictory:
+    # What is constant for the most CPUs is so on every machine.
+    is_in_doubt = is_vague and source != CPU_COUNT
+    if limits.bits.unknown or is_in_doubt or limits.is_contradictory:
         if variants > 1:
             variants = min(variants, limits.wide.high - limits.wide.low + 1)
         return Scalar(limits, 0, None, source, None, is_vague, variants)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from corereloc.capabilities.rows import instructions
 from corereloc.capabilities.rows import numbers as number_rows
 from corereloc.capabilities.rows import verifier as rows
+from corereloc.capabilities.rows.pointers import NESTED_RCU_SECTIONS
 from corereloc.loader.loaded import LoadedProgram
 from corereloc.obj import insn
 from corereloc.obj.object import Function
@@ -383,6 +384,10 @@ class Search:
         if how == entries.MAY_RETURN:
             self._pending.append(Path(site + 1, state, trail.fork(), path.last))
             path.state = self._machine.calls.returned_early(state)
+            if not self._observer.has(NESTED_RCU_SECTIONS):
+                # Until 6.19, as that row, pruning overlooked what this way reads of the stack.
+                for place in state.slots:
+                    trail.write(place, trail.origin(place))
             return self._return(path)
         return how != entries.NO_RETURN
 

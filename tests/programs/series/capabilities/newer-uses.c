@@ -79,3 +79,13 @@ SEC("kprobe/vfs_read") int probes_a_workqueue(void *ctx)
 
 	return !bpf_map_lookup_elem(&queues, &zero);
 }
+
+SEC("tc") int high_bits_of_the_cpu(void *ctx)
+{
+	volatile struct {
+		unsigned first, index;
+	} __attribute__((aligned(8))) pair;
+
+	pair.index = bpf_get_smp_processor_id() >> 28;
+	return buffer[pair.index];
+}

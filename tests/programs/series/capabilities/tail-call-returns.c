@@ -45,3 +45,22 @@ SEC("tc") int packet_after(struct __sk_buff *skb)
 {
 	return first_byte(skb);
 }
+
+static __noinline int clear_unless_taken(struct __sk_buff *skb, volatile unsigned long *index)
+{
+	bpf_tail_call(skb, &programs, 0);
+	*index = skb->mark & 1;
+	return skb->len;
+}
+
+// 6.18.15 prunes the path with the large index, and later kernels refuse it.
+SEC("tc") int stale_index(struct __sk_buff *skb)
+{
+	volatile unsigned long index = 1000;
+	unsigned long random = bpf_get_prandom_u32();
+
+	asm volatile("if %1 == 0 goto +2; r1 = 0; *(u64 *)(%0 + 0) = r1"
+		     :: "r"(&index), "r"(random) : "r1", "memory");
+	table[0] = clear_unless_taken(skb, &index);
+	return table[index];
+}
