@@ -19,7 +19,8 @@ def objects():
             cpu = "v4" if source.stem.endswith("-v4") else "v2"
             compilers.clang(source, folder / f"{source.stem}.o", f"-mcpu={cpu}", *flags)
 
-    stamp = zlib.crc32(b"".join(source.read_bytes() for source in SOURCES))
+    inputs = sorted(SOURCES[0].parent.glob("*.[ch]"))
+    stamp = zlib.crc32(b"".join(path.read_bytes() for path in inputs))
     return corereloc.open_objects(corpus.stored(f"series-{stamp:08x}", fill))
 
 

@@ -3,12 +3,7 @@
 #include <bpf/bpf_helpers.h>
 char LICENSE[] SEC("license") = "GPL";
 
-struct {
-	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, int);
-	__type(value, int);
-} programs SEC(".maps");
+#include "program-array.h"
 
 unsigned char table[16];
 
